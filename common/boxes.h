@@ -1,0 +1,44 @@
+#pragma once
+
+#include <algorithm>
+
+namespace yolamp {
+
+// Corners. Each use says whether they are pixels or shares of the image.
+struct Box {
+  float x1 = 0, y1 = 0, x2 = 0, y2 = 0;
+
+  static Box from_centre(float x, float y, float w, float h) { return {x - w / 2, y - h / 2, x + w / 2, y + h / 2}; }
+  float width() const { return x2 - x1; }
+  float height() const { return y2 - y1; }
+  float area() const { return width() * height(); }
+  Box clipped(float w, float h) const {
+    return {std::clamp(x1, 0.F, w), std::clamp(y1, 0.F, h), std::clamp(x2, 0.F, w), std::clamp(y2, 0.F, h)};
+  }
+  bool operator==(const Box&) const = default;
+};
+
+inline float intersection(const Box& a, const Box& b) {
+  return std::max(0.F, std::min(a.x2, b.x2) - std::max(a.x1, b.x1)) *
+         std::max(0.F, std::min(a.y2, b.y2) - std::max(a.y1, b.y1));
+}
+
+inline float iou(const Box& a, const Box& b) {
+  const float shared = intersection(a, b);
+  return shared > 0 ? shared / (a.area() + b.area() - shared) : 0;
+}
+
+// A true object, in pixels of its upright, full-size image.
+struct Annotation {
+  Box box;
+  int class_id = 0;
+  bool crowd = false;  // a region that is not trained on, and where detections are neither right nor wrong
+};
+
+struct Detection {
+  Box box;
+  int class_id = 0;
+  float confidence = 0;
+};
+
+}  // namespace yolamp

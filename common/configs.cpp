@@ -1,0 +1,44 @@
+#include "common/configs.h"
+
+#include <array>
+
+#include "common/files.h"
+#include "common/text.h"
+
+namespace yolamp {
+namespace {
+
+struct Builtin {
+  std::string_view folder;
+  std::string_view name;
+  std::string_view text;
+};
+
+constexpr std::array kBuiltins{
+#include "builtin_configs.inc"
+};
+
+}  // namespace
+
+std::vector<std::string> builtin_configs(std::string_view folder) {
+  std::vector<std::string> names;
+  for (const Builtin& builtin : kBuiltins) {
+    if (builtin.folder == folder) names.emplace_back(builtin.name);
+  }
+  return names;
+}
+
+ConfigText find_config(std::string_view folder, const std::string& name) {
+  const std::filesystem::path path = name;
+  std::error_code error;
+  if (exists(path, error) && !is_directory(path, error)) return {name, read_text(path, ErrorKind::usage)};
+  const std::string stem = (path.extension() == ".yaml" ? path.stem() : path.filename()).string();
+  for (const Builtin& builtin : kBuiltins) {
+    if (builtin.folder == folder && builtin.name == stem) return {stem, std::string(builtin.text)};
+  }
+  const std::vector<std::string> names = builtin_configs(folder);
+  fail(ErrorKind::usage, "{}: no such file, and no built-in of that name.{}\nBuilt in: {}.", name,
+       did_you_mean(stem, names), join(names));
+}
+
+}  // namespace yolamp

@@ -1,0 +1,108 @@
+#include "common/files.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <cstdlib>
+#include <random>
+#include <system_error>
+
+#include "common/text.h"
+
+namespace yolamp {
+namespace fs = std::filesystem;
+namespace {
+
+class Descriptor {
+ public:
+  Descriptor(const fs::path& path, int flags) : value_(open(path.c_str(), flags | O_CLOEXEC, 0666)) {}
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+  ~Descriptor() {
+    if (value_ >= 0) close(value_);
+  }
+  int get() const { return value_; }
+
+ private:
+  int value_;
+};
+
+std::string last_error() { return std::generic_category().message(errno); }
+
+bool write_all(int descriptor, std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = write(descriptor, bytes.data(), bytes.size());
+    if (written < 0 && errno != EINTR) return false;
+    if (written > 0) bytes.remove_prefix(static_cast<size_t>(written));
+  }
+  return true;
+}
+
+}  // namespace
+
+std::string read_file(const fs::path& path, ErrorKind kind) {
+  const Descriptor file(path, O_RDONLY);
+  struct stat status {};
+  if (file.get() < 0 || fstat(file.get(), &status) != 0)
+    fail(kind, "{}: cannot open: {}.", path.string(), last_error());
+  if (S_ISCHR(status.st_mode) && isatty(file.get()) == 0) fail(kind, "{}: is a device, not a file.", path.string());
+  // Pipes and files under /proc report no size, so read until the end.
+  std::string bytes(static_cast<size_t>(status.st_size) + 1, '\0');
+  size_t size = 0;
+  while (true) {
+    if (size == bytes.size()) bytes.resize(2 * size + 4096);
+    const ssize_t count = read(file.get(), &bytes[size], bytes.size() - size);
+    if (count == 0) break;
+    if (count < 0 && errno != EINTR) fail(kind, "{}: cannot read: {}.", path.string(), last_error());
+    if (count > 0) size += static_cast<size_t>(count);
+  }
+  bytes.resize(size);
+  return bytes;
+}
+
+std::string read_text(const fs::path& path, ErrorKind kind) { return decode_text(read_file(path, kind)); }
+
+void write_atomically(const fs::path& path, std::span<const std::string_view> pieces) {
+  // Process ids repeat across the nodes that share a file system.
+  const fs::path temporary = fmt::format("{}.{:08x}.tmp", path.string(), std::random_device()());
+  const Descriptor file(temporary, O_WRONLY | O_CREAT | O_EXCL);
+  bool ok = file.get() >= 0;
+  for (const std::string_view piece : pieces) ok = ok && write_all(file.get(), piece);
+  if (!ok || fsync(file.get()) != 0 || rename(temporary.c_str(), path.c_str()) != 0) {
+    const std::string cause = last_error();
+    if (file.get() >= 0) unlink(temporary.c_str());
+    fail(ErrorKind::write, "{}: cannot write: {}.", path.string(), cause);
+  }
+  // Makes the rename durable. Some file systems cannot sync a folder, and the file is whole either way.
+  const Descriptor folder(path.has_parent_path() ? path.parent_path() : ".", O_RDONLY | O_DIRECTORY);
+  if (folder.get() >= 0) fsync(folder.get());
+}
+
+void write_atomically(const fs::path& path, std::string_view bytes) { write_atomically(path, std::array{bytes}); }
+
+void make_folders(const fs::path& path) {
+  std::error_code error;
+  fs::create_directories(path, error);
+  if (error) fail(ErrorKind::write, "{}: cannot make this folder: {}.", path.string(), error.message());
+}
+
+std::optional<fs::path> cache_folder() {
+  fs::path root = environment("XDG_CACHE_HOME");
+  if (root.empty() && !environment("HOME").empty()) root = fs::path(environment("HOME")) / ".cache";
+  if (root.empty()) return std::nullopt;
+  const fs::path folder = root / "yolamp";
+  std::error_code error;
+  fs::create_directories(folder, error);
+  if (error || access(folder.c_str(), W_OK) != 0) return std::nullopt;
+  return folder;
+}
+
+std::string environment(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+}  // namespace yolamp

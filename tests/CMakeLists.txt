@@ -1,0 +1,30 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+# Tests spend their time in the libraries, so compile them quickly.
+add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-O1>)
+
+add_library(test_support STATIC support/support.cpp)
+target_link_libraries(test_support PUBLIC yolamp_common GTest::gtest_main)
+set_property(SOURCE support/support.cpp PROPERTY COMPILE_DEFINITIONS YOLAMP_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+
+# The executable `folder`_tests, from the .cpp files under tests/`folder`, linked with the other arguments.
+function(yolamp_tests folder)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  if(NOT sources)
+    return()
+  endif()
+  add_executable(${folder}_tests ${sources})
+  target_link_libraries(${folder}_tests PRIVATE test_support ${ARGN})
+  gtest_discover_tests(${folder}_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES)
+endfunction()
+
+yolamp_tests(common yolamp_common)
+
+yolamp_tests(kernels yolamp_kernels)
+
+yolamp_tests(data yolamp_data deps::opencv)
+
+yolamp_tests(models yolamp_models deps::zip)
+
+yolamp_tests(trainer yolamp_trainer)
