@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "common/boxes.h"
+#include "kernels/math/loss.h"
+#include "kernels/tensor.h"
+
+namespace yolamp {
+
+// Where an image of the split lies in its slot of a batch: batch pixel = image pixel * scale + offset.
+struct Placement {
+  int image = 0;  // index in the split
+  float scale_x = 1, scale_y = 1;
+  float offset_x = 0, offset_y = 0;
+
+  Box to_image(const Box& box) const {
+    return {(box.x1 - offset_x) / scale_x, (box.y1 - offset_y) / scale_y, (box.x2 - offset_x) / scale_x,
+            (box.y2 - offset_y) / scale_y};
+  }
+};
+
+struct Batch {
+  Shape shape;                        // c is 3
+  std::vector<uint8_t> pixels;        // NHWC, RGB
+  std::vector<Target> targets;        // image by image
+  std::vector<int> target_offsets;    // shape.n + 1 indices into `targets`
+  std::vector<Placement> placements;  // per slot; in training only `image` has a meaning
+};
+
+}  // namespace yolamp

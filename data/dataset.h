@@ -1,0 +1,39 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "common/boxes.h"
+
+namespace yolamp {
+
+struct LabelledImage {
+  std::filesystem::path path;
+  int width = 0;  // upright, after any EXIF rotation
+  int height = 0;
+  std::vector<Annotation> annotations;
+};
+
+using Split = std::vector<LabelledImage>;
+
+struct Dataset {
+  std::vector<std::string> names;
+  Split train, val, test;  // sorted by path; empty unless asked for
+};
+
+struct DatasetOptions {
+  std::string data;  // as typed after --data
+  std::string root;  // --data-root
+  bool train = true, val = true, test = false;
+  bool single_class = false;
+};
+
+// Reads and checks every label and image header of the splits asked for, each of which must have an image.
+// Problems are data errors with the file, line and cause; what is merely odd is logged. Never writes into the data set.
+Dataset load_dataset(const DatasetOptions& options);
+
+// The name of the generated, built-in data set.
+constexpr std::string_view kShapesDataset = "shapes";
+
+}  // namespace yolamp

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "data/augmentation.h"
+#include "data/batch.h"
+#include "data/dataset.h"
+
+namespace yolamp {
+
+enum class ImageCache { none, ram, disk };
+
+struct LoaderOptions {
+  int image_size = 640;  // a multiple of `stride`
+  int stride = 32;
+  int batch_size = 16;
+  int workers = 0;  // threads; with 0, next() does the work
+  ImageCache cache = ImageCache::none;
+
+  // Without this the loader validates: every image once, sorted by aspect into rectangular batches that are padded
+  // by half a stride, and none of the options below applies.
+  bool training = false;
+  uint64_t seed = 0;
+  Augmentation augmentation;
+  bool rect = false;         // rectangular batches in a fixed order, with no mosaic
+  bool multi_scale = false;  // each batch at 0.5 to 1.5 times the size, in whole strides
+};
+
+struct Epoch {
+  int index = 0;
+  int first_batch = 0;
+  std::vector<double> image_weights;  // if given, images are drawn by these with replacement
+};
+
+// Prepares batches ahead on its threads. A batch is a pure function of the split, the options and the Epoch, whatever
+// `workers` and `cache` are. The last batch of an epoch may be short.
+class Loader {
+ public:
+  // `split` must outlive the loader.
+  Loader(const Split& split, const LoaderOptions& options);
+  Loader(const Loader&) = delete;
+  Loader& operator=(const Loader&) = delete;
+  ~Loader();
+
+  int batches() const;
+  // Drops whatever is left of the epoch before.
+  void start(Epoch epoch = {});
+  // Valid until the next call; null at the epoch's end. A worker's error is thrown here.
+  const Batch* next();
+
+ private:
+  class Pipeline;
+  std::unique_ptr<Pipeline> pipeline_;
+};
+
+}  // namespace yolamp

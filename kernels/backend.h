@@ -1,0 +1,66 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "kernels/convolution.h"
+#include "kernels/ops.h"
+
+namespace yolamp {
+
+// Frees its memory when it goes, which must be before its backend does. Work already queued on it is safe.
+using Memory = std::unique_ptr<void, std::function<void(void*)>>;
+
+struct PrecisionSupport {
+  bool usable = false;
+  bool native = false;  // the hardware does arithmetic in this format, so it may be faster than fp32
+  std::string reason;   // for both, as a clause: "sm_75 has no bf16 arithmetic, which starts at sm_80"
+};
+
+// All that the layers above know of a device. Calls come from one thread and take effect in order, but may return
+// before their work is done: only download(), wait() and time_ms() wait. The same call on the same data gives the
+// same bits, except for convolutions on a GPU that was not opened as deterministic.
+// Failures, lack of memory among them, are errors of the kind `device`.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  // "CPU (2 threads, AVX2)" or "GPU 0 (NVIDIA A100, sm_80, PCI 0000:07:00.0, GPU-1a2b...)".
+  virtual std::string description() const = 0;
+  virtual bool is_gpu() const = 0;
+  virtual PrecisionSupport support(DType dtype) const = 0;
+  // The channel count, 3 or more, at which this backend's convolutions want an RGB image.
+  virtual int image_channels() const = 0;
+
+  virtual size_t free_memory() const = 0;
+  // Aligned to 256 bytes, and not initialised. Zero bytes give a null pointer.
+  virtual Memory allocate(size_t bytes) = 0;
+  // `host` may be reused as soon as this returns.
+  virtual void upload(void* destination, const void* host, size_t bytes) = 0;
+  virtual void download(void* host, const void* source, size_t bytes) = 0;
+  virtual void copy(void* destination, const void* source, size_t bytes) = 0;
+  virtual void fill(void* destination, uint8_t byte, size_t bytes) = 0;
+  virtual void wait() = 0;
+  // How long the work that `enqueue` queues takes, by the device's own clock.
+  virtual double time_ms(const std::function<void()>& enqueue) = 0;
+
+  // The same object for the same spec, for as long as the backend lives. Allocates no operands.
+  virtual Convolution& convolution(const ConvSpec& spec) = 0;
+
+  virtual void run(const op::ScaleImages& op) = 0;
+  virtual void run(const op::Add& op) = 0;
+  virtual void run(const op::Cast& op) = 0;
+  virtual void run(const op::BatchStatistics& op) = 0;
+  virtual void run(const op::NormAct& op) = 0;
+  virtual void run(const op::NormActBackward& op) = 0;
+  virtual void run(const op::MaxPool& op) = 0;
+  virtual void run(const op::MaxPoolBackward& op) = 0;
+  virtual void run(const op::Upsample& op) = 0;
+  virtual void run(const op::UpsampleBackward& op) = 0;
+  virtual void run(const op::AnchorLoss& op) = 0;
+  virtual void run(const op::AnchorDecode& op) = 0;
+  virtual void run(const op::Update& op) = 0;
+};
+
+}  // namespace yolamp

@@ -1,0 +1,157 @@
+#pragma once
+
+#include <vector>
+
+#include "kernels/math/activation.h"
+#include "kernels/math/anchor_head.h"
+#include "kernels/math/batch_norm.h"
+#include "kernels/math/optimizer.h"
+#include "kernels/tensor.h"
+
+// The arguments of each op. Every pointer is backend memory, aligned to 16 bytes if it is to a tensor or to per-channel
+// floats. Unless a comment says otherwise, a tensor may be a slice, an op's tensors share a dtype, outputs are
+// overwritten and alias no input, and arithmetic is fp32. A NaN or an infinity is never hidden.
+namespace yolamp::op {
+
+// output = images / 255, with zeros in the channels past the third. Both are packed, and `images` is u8 RGB.
+struct ScaleImages {
+  Tensor images;
+  Tensor output;
+};
+
+// output = first + second, or a copy if `second` is absent. `output` may be one of the two.
+struct Add {
+  Tensor first;
+  Tensor second;
+  Tensor output;
+};
+
+// `count` floats, a multiple of 8, rounded to `dtype`.
+struct Cast {
+  const float* input = nullptr;
+  void* output = nullptr;
+  DType dtype = DType::f16;
+  int64_t count = 0;
+};
+
+// Each channel's mean and variance over all pixels. `input` is packed.
+struct BatchStatistics {
+  Tensor input;
+  ChannelStatistics statistics;
+};
+
+// output = activation(norm(input)) + residual. `input` is packed, and may be `output`.
+struct NormAct {
+  Tensor input;
+  Normalization norm;
+  Activation activation;
+  Tensor residual;  // optional
+  Tensor output;
+  Tensor output_copy;  // optional: gets the same values
+};
+
+// The backward of NormAct, where `norm` holds the statistics of `input` itself.
+// The output's gradient is grad_output + grad_output_extra.
+struct NormActBackward {
+  Tensor input;  // packed
+  Normalization norm;
+  Activation activation;
+  Tensor grad_output;
+  Tensor grad_output_extra;     // optional
+  Tensor grad_input;            // packed; may be `input`
+  float* grad_gamma = nullptr;  // added to; both are null in a frozen layer
+  float* grad_beta = nullptr;
+};
+
+constexpr int kMaxPoolKernel = 15;
+
+// The maximum of an odd `kernel` x `kernel` window around each pixel; the outside never wins.
+// Of equal values the first in reading order wins, and a NaN beats all.
+struct MaxPool {
+  Tensor input;
+  int kernel = 0;
+  Tensor output;
+  Tensor winners;  // optional, packed u8: row * kernel + column within the window
+};
+
+struct MaxPoolBackward {
+  Tensor grad_output;
+  Tensor winners;
+  int kernel = 0;
+  Tensor grad_input;
+};
+
+// Nearest neighbour, by the whole factor output.shape.h / input.shape.h.
+struct Upsample {
+  Tensor input;
+  Tensor output;
+};
+
+struct UpsampleBackward {
+  Tensor grad_output;
+  Tensor grad_input;
+};
+
+// One level of the anchor-based head. Channel a * (5 + classes) + i of `logits` is logit i of anchor a; any channels
+// after the last anchor's are padding.
+struct AnchorLevel {
+  Tensor logits;                        // packed
+  Tensor grad_logits;                   // optional, packed; gets zeros in the padding
+  const AnchorSize* anchors = nullptr;  // in cells; 8-byte aligned
+  float stride = 0;
+  float balance = 1;  // this level's weight in the objectness term
+};
+
+struct AnchorHead {
+  std::vector<AnchorLevel> levels;
+  int anchors_per_level = 0;
+  int classes = 0;
+};
+
+// Image i owns rows[offsets[i]] up to rows[offsets[i + 1]]. The host does not know how many there are.
+struct Targets {
+  const Target* rows = nullptr;
+  const int* offsets = nullptr;
+};
+
+// Records the three terms (kernels/math/anchor_head.h), and writes the gradient of
+// their sum x the batch size x *loss_scale. A non-finite logit that the loss reads makes it non-finite.
+struct AnchorLoss {
+  AnchorHead head;
+  Targets targets;
+  AnchorLossSettings settings;
+  const float* loss_scale = nullptr;  // may be null without grad_logits
+  LossRecord* record = nullptr;
+};
+
+// `predictions` is (image, row, 5 + classes), with rows in the order level, anchor, y, x.
+// A row is the box's centre and size in pixels, then the sigmoid of each other logit.
+struct AnchorDecode {
+  AnchorHead head;
+  float* predictions = nullptr;
+};
+
+// One optimizer step as a transaction (kernels/math/optimizer.h). If the gradients and the staged statistics are all
+// finite: clips, updates the values, commits the statistics, moves both averages and refreshes the working copy.
+// If not: puts the committed statistics back over the staged ones, and changes nothing else but `state`.
+// Either way the gradients end as zeros. Every count is a multiple of 8, and may be 0.
+struct Update {
+  int64_t group_ends[kParameterGroups] = {};
+  float* values = nullptr;
+  float* gradients = nullptr;  // times state->loss_scale
+  float* first_moments = nullptr;
+  float* second_moments = nullptr;  // null for SGD
+  float* average_values = nullptr;
+  void* working_copy = nullptr;  // null in fp32
+  DType working_dtype = DType::f32;
+
+  int64_t statistics_count = 0;
+  float* statistics = nullptr;
+  float* staged_statistics = nullptr;
+  float* average_statistics = nullptr;
+
+  const UpdateSettings* settings = nullptr;
+  UpdateState* state = nullptr;
+};
+
+}  // namespace yolamp::op

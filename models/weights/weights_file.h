@@ -1,0 +1,24 @@
+#pragma once
+
+#include <filesystem>
+
+#include "models/weights/host_tensor.h"
+
+namespace yolamp {
+
+// A trained model, whichever kind of file it came from.
+struct Weights {
+  NamedTensors tensors;            // the state dict, without num_batches_tracked
+  std::string architecture;        // the text of a model YAML; empty if the file has none
+  std::vector<std::string> names;  // of the classes; empty if the file has none
+  int image_size = 0;              // that it was trained at; 0 if unknown
+};
+
+// Our safetensors or a PyTorch checkpoint (its EMA if it has one), told apart by content.
+// Anything wrong with the file, a non-finite weight too, is a data error.
+Weights read_weights(const std::filesystem::path& path);
+
+// As safetensors, atomically, with a format version. Refuses non-finite values as an error of the kind `diverged`.
+void write_weights(const std::filesystem::path& path, const Weights& weights);
+
+}  // namespace yolamp
