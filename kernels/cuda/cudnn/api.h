@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cudnn.h>
+
+#include <string>
+
+namespace yolamp::cuda {
+
+// Every cuDNN function that we call.
+#define YOLAMP_CUDNN_FUNCTIONS(X)  \
+  X(cudnnGetVersion)               \
+  X(cudnnGetCudartVersion)         \
+  X(cudnnGetErrorString)           \
+  X(cudnnGetLastErrorString)       \
+  X(cudnnCreate)                   \
+  X(cudnnDestroy)                  \
+  X(cudnnSetStream)                \
+  X(cudnnBackendCreateDescriptor)  \
+  X(cudnnBackendDestroyDescriptor) \
+  X(cudnnBackendSetAttribute)      \
+  X(cudnnBackendGetAttribute)      \
+  X(cudnnBackendFinalize)          \
+  X(cudnnBackendExecute)
+
+struct CudnnApi {
+#define YOLAMP_MEMBER(name) decltype(&::name) name = nullptr;  // NOLINT(bugprone-macro-parentheses)
+  YOLAMP_CUDNN_FUNCTIONS(YOLAMP_MEMBER)
+#undef YOLAMP_MEMBER
+  std::string path;  // as it was opened
+
+  // "9.19.0".
+  std::string version() const;
+  // The status's name, and cuDNN's own account of its last failure.
+  std::string explain(cudnnStatus_t status) const;
+  void check(cudnnStatus_t status, const char* action) const;
+};
+
+// Opens libcudnn.so.9. Where there is none that can be used, a device error lists the paths tried.
+CudnnApi load_cudnn();
+
+}  // namespace yolamp::cuda

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string>
+
+// The simulated device (tests/sim) has its own version of these two.
+namespace yolamp::cuda {
+
+// A bare file name is looked for on the loader's path. On failure, returns null and gives the cause in `error`.
+// The library stays loaded for as long as the process lives.
+void* open_library(const std::string& path, std::string& error);
+
+// Null if there is none.
+void* find_symbol(void* library, const char* name);
+
+}  // namespace yolamp::cuda
