@@ -1,0 +1,253 @@
+#include <zip.h>
+
+#include <limits>
+#include <map>
+
+#include "common/files.h"
+#include "common/yaml.h"
+#include "models/weights/weights_file.h"
+#include "tests/models/weights/bytes.h"
+
+namespace yolamp::testing {
+namespace {
+
+using Strings = std::vector<std::string>;
+using Sizes = std::vector<int64_t>;
+using Records = std::map<std::string, std::string>;
+
+// Each of these gives the opcodes that leave one value on a pickle's stack.
+std::string concatenate(const Strings& pieces) {
+  std::string all;
+  for (const std::string& piece : pieces) all += piece;
+  return all;
+}
+std::string text(const std::string& value) {
+  return "X" + raw<uint32_t>({static_cast<uint32_t>(value.size())}) + value;
+}
+std::string integer(int64_t value) { return "\x8a\x08" + raw<int64_t>({value}); }
+std::string list(const Strings& items) { return "](" + concatenate(items) + "e"; }
+std::string tuple(const Strings& items) { return "(" + concatenate(items) + "t"; }
+std::string entry(const std::string& key, const std::string& value) { return text(key) + value; }
+std::string dict(const Strings& entries) { return "}(" + concatenate(entries) + "u"; }
+std::string call(const std::string& global, const Strings& arguments) {
+  return "c" + global + "\n" + tuple(arguments) + "R";
+}
+std::string ordered(const Strings& entries) {
+  return call("collections\nOrderedDict", {}) + "(" + concatenate(entries) + "u";
+}
+std::string module(const Strings& attributes) { return "cmodels.yolo\nModel\n)\x81" + dict(attributes) + "b"; }
+
+std::string sizes(const Sizes& values) {
+  Strings items;
+  for (const int64_t value : values) items.push_back(integer(value));
+  return tuple(items);
+}
+
+std::string tensor(const Sizes& shape, const Sizes& strides, int64_t offset = 0, const std::string& type = "Float") {
+  const std::string storage =
+      tuple({text("storage"), "ctorch\n" + type + "Storage\n", text("0"), text("cuda:0"), integer(6)}) + "Q";
+  return call("torch._utils\n_rebuild_tensor_v2",
+              {storage, integer(offset), sizes(shape), sizes(strides), "\x89", ordered({})});
+}
+
+// Element `index` of the storage.
+std::string scalar(int index) { return tensor({}, {}, index); }
+
+std::string parameters(int index) {
+  const std::string parameter = call("torch._utils\n_rebuild_parameter", {scalar(index), "\x88", ordered({})});
+  return entry("_parameters", ordered({entry("weight", parameter), entry("bias", "N")}));
+}
+
+class TorchCheckpoint : public ::testing::Test {
+ protected:
+  std::string archive(const Records& records, int method = ZIP_CM_STORE) const {
+    const std::filesystem::path path = folder_ / "made.zip";
+    zip_t* file = zip_open(path.c_str(), ZIP_CREATE | ZIP_TRUNCATE, nullptr);
+    require(file != nullptr, "a test archive opens");
+    for (const auto& [name, bytes] : records) {
+      const zip_int64_t index =
+          zip_file_add(file, ("best/" + name).c_str(), zip_source_buffer(file, bytes.data(), bytes.size(), 0), 0);
+      require(index >= 0 && zip_set_file_compression(file, index, method, 1) == 0, "a test record is added");
+    }
+    require(zip_close(file) == 0, "a test archive is written");
+    return read_file(path, ErrorKind::internal);
+  }
+
+  static Records records(const std::string& root, const std::string& storage = raw<float>({0, 1, 2, 3, 4, 5})) {
+    return {{"data.pkl", "\x80\x02" + root + "."}, {"data/0", storage}, {"byteorder", "little"}};
+  }
+
+  Weights read_bytes(const std::string& bytes) const { return read_weights(folder_.write("x.pt", bytes)); }
+  Weights read(const std::string& root) const { return read_bytes(archive(records(root))); }
+  HostTensor read_tensor(const std::string& value) const { return read(dict({entry("w", value)})).tensors.at("w"); }
+
+  ::testing::AssertionResult refuses_bytes(const std::string& bytes, std::string_view cause) const {
+    return fails_with([&] { read_bytes(bytes); }, ErrorKind::data, {"x.pt: ", cause});
+  }
+  ::testing::AssertionResult refuses(const std::string& root, std::string_view cause) const {
+    return refuses_bytes(archive(records(root)), cause);
+  }
+
+ private:
+  TemporaryFolder folder_;
+};
+
+std::string whole_checkpoint() {
+  const std::string child =
+      module({parameters(1),
+              entry("_buffers", dict({entry("anchors", tensor({1, 2}, {2, 1}, 2)), entry("anchor_grid", scalar(0)),
+                                      entry("num_batches_tracked", scalar(0))}))});
+  const std::string layer =
+      list({list({integer(-1), integer(6)}), integer(1), text("nn.Upsample"), list({"N", "\x89", text("a, b")})});
+  const std::string yaml =
+      dict({entry("nc", integer(2)), entry("width_multiple", "G" + raw<uint64_t>({0xD03F})),
+            entry("scales", dict({entry("n", list({integer(1)}))})), entry("head", list({layer, layer})),
+            entry("yaml_file", call("pathlib\nWindowsPath", {text("C:")}))});
+  const std::string model =
+      module({entry("_modules", ordered({entry("model", module({entry("_modules", dict({entry("24", child)}))}))})),
+              entry("yaml", yaml), entry("names", dict({integer(1) + integer(7), integer(0) + text("cat")}))});
+  return dict(
+      {entry("best_fitness", call("numpy.core.multiarray\nscalar", {call("numpy\ndtype", {text("f8")}) + ")b"})),
+       entry("model", model), entry("ema", "N"), entry("opt", dict({entry("imgsz", integer(416))}))});
+}
+
+TEST_F(TorchCheckpoint, GivesTheStateDictArchitectureNamesAndSize) {
+  const Weights weights = read(whole_checkpoint());
+  EXPECT_EQ(weights.tensors, (NamedTensors{{"model.24.weight", {{}, {1}}}, {"model.24.anchors", {{1, 2}, {2, 3}}}}));
+  EXPECT_EQ(weights.names, (Strings{"cat", "7"}));
+  EXPECT_EQ(weights.image_size, 416);
+  EXPECT_EQ(weights.architecture, R"(nc: 2
+width_multiple: 0.25
+scales: {n: [1]}
+head:
+  - [[-1, 6], 1, nn.Upsample, [None, False, "a, b"]]
+  - [[-1, 6], 1, nn.Upsample, [None, False, "a, b"]]
+yaml_file: "<pathlib.WindowsPath>"
+)");
+}
+
+TEST_F(TorchCheckpoint, PrefersTheEma) {
+  const Weights weights = read(dict({entry("model", module({parameters(1)})), entry("ema", module({parameters(2)})),
+                                     entry("train_args", dict({entry("imgsz", list({integer(320), integer(512)}))}))}));
+  EXPECT_EQ(weights.tensors.at("weight").values, std::vector<float>{2});
+  EXPECT_EQ(weights.image_size, 512);
+}
+
+TEST_F(TorchCheckpoint, ReadsABareStateDictOrModuleAndACompressedArchive) {
+  const NamedTensors expected{{"weight", {{}, {3}}}};
+  const std::string state = ordered({entry("weight", scalar(3))}) + dict({entry("_metadata", ordered({}))}) + "b";
+  EXPECT_EQ(read(state).tensors, expected);
+  EXPECT_EQ(read(dict({entry("model", state)})).tensors, expected);
+  EXPECT_EQ(read(module({parameters(3)})).tensors, expected);
+  EXPECT_EQ(read_bytes(archive(records(state), ZIP_CM_DEFLATE)).tensors, expected);
+}
+
+TEST_F(TorchCheckpoint, LeavesOutNamesWithAGap) {
+  const Weights weights =
+      read(module({parameters(1), entry("names", dict({integer(0) + text("a"), integer(2) + text("b")}))}));
+  EXPECT_TRUE(weights.names.empty());
+  EXPECT_EQ(weights.tensors.size(), 1U);
+}
+
+TEST_F(TorchCheckpoint, FollowsStridesAndOffsets) {
+  EXPECT_EQ(read_tensor(tensor({3, 2}, {1, 3})), (HostTensor{{3, 2}, {0, 3, 1, 4, 2, 5}}));
+  EXPECT_EQ(read_tensor(tensor({2, 1, 2}, {0, 999, 2}, 3)), (HostTensor{{2, 1, 2}, {3, 5, 3, 5}}));
+  EXPECT_EQ(read_tensor(tensor({0, 4}, {4, 1}, 6)), (HostTensor{{0, 4}, {}}));
+}
+
+TEST_F(TorchCheckpoint, ConvertsEachStorage) {
+  const Records storages{{"Half", raw<uint16_t>({0x3C00, 0xC200})},
+                         {"BFloat16", raw<uint16_t>({0x3F80, 0xC040})},
+                         {"Double", raw<double>({1, -3})},
+                         {"Long", raw<int64_t>({1, -3})}};
+  for (const auto& [type, bytes] : storages) {
+    const Weights weights = read_bytes(archive(records(dict({entry("w", tensor({2}, {1}, 0, type))}), bytes)));
+    EXPECT_EQ(weights.tensors.at("w").values, (std::vector<float>{1, -3})) << type;
+  }
+}
+
+TEST_F(TorchCheckpoint, RefusesViewsThatLeaveTheirStorageOrExplode) {
+  constexpr int64_t kHuge = std::numeric_limits<int64_t>::max();
+  const Records views{{tensor({7}, {1}), "reaches beyond"},
+                      {tensor({2, 3}, {3, 1}, 1), "reaches beyond"},
+                      {tensor({1}, {1}, kHuge), "reaches beyond"},
+                      {tensor({5}, {int64_t{1} << 62}), "reaches beyond"},
+                      {tensor({2}, {-1}, 1), "not a dense tensor"},
+                      {tensor({2, 2}, {1}), "not a dense tensor"},
+                      {tensor({1}, {1}, 0, "QInt8"), "not a dense tensor"},
+                      {tensor({kHuge, kHuge}, {0, 0}), "impossibly large"},
+                      {tensor({100'000, 100'000}, {0, 0}), "too much for a file of its size"}};
+  for (const auto& [view, cause] : views) EXPECT_TRUE(refuses(dict({entry("w", view)}), cause));
+}
+
+TEST_F(TorchCheckpoint, RefusesCyclesAndBlowUpsOfSharedValues) {
+  EXPECT_TRUE(
+      refuses("cm\nM\n)\x81q\x01" + dict({entry("_modules", dict({entry("self", "h\x01")}))}) + "b", "holds itself"));
+  EXPECT_TRUE(refuses(module({entry("yaml", dict({entry("head",
+                                                        "]q\x01h\x01"
+                                                        "a")}))}),
+                      "nested over 16 deep"));
+  std::string modules = module({});
+  for (int i = 0; i < 30; ++i)
+    modules = module({entry("_modules", dict({entry("a", modules + "q\x01"), entry("b", "h\x01")}))});
+  EXPECT_TRUE(refuses(modules, "over 1,000,000 attributes"));
+  std::string lists = "N";
+  for (int i = 0; i < 12; ++i) lists = list({lists + "q\x01", "22222222"});
+  EXPECT_TRUE(refuses(module({entry("yaml", dict({entry("head", lists)}))}), "architecture takes over 1 MiB"));
+}
+
+TEST_F(TorchCheckpoint, ChecksStatedSizesBeforeUnpacking) {
+  const std::string honest = archive(records(dict({entry("w", scalar(0))})), ZIP_CM_DEFLATE);
+  const auto stating = [&](const char* name, uint32_t size) {
+    // In the zip directory, the unpacked size lies 22 bytes before the name.
+    return std::string(honest).replace(honest.rfind(name) - 22, 4, raw<uint32_t>({size}));
+  };
+  EXPECT_TRUE(refuses_bytes(stating("best/data/0", 4'000'000'000), "too much for a file of its size"));
+  EXPECT_TRUE(refuses_bytes(stating("best/data.pkl", 4'000'000'000), "pickle takes over 64 MiB"));
+  EXPECT_TRUE(refuses_bytes(stating("best/data/0", 4), "damaged at data/0"));
+}
+
+TEST_F(TorchCheckpoint, SaysWhatElseAnArchiveIs) {
+  const Records good = records(dict({entry("w", scalar(0))}), "abcd");
+  const auto with = [&](Records changes) {
+    changes.insert(good.begin(), good.end());
+    return archive(changes);
+  };
+  std::string bytes = archive(good);
+  EXPECT_TRUE(refuses_bytes(bytes.substr(0, bytes.size() / 2), "cut off"));
+  EXPECT_TRUE(refuses_bytes(bytes.replace(bytes.find("abcd"), 4, "abce"), "CRC"));
+  EXPECT_TRUE(refuses_bytes(with({{"constants.pkl", "x"}}), "TorchScript"));
+  EXPECT_TRUE(refuses_bytes(with({{"byteorder", "big"}}), "not little-endian"));
+  EXPECT_TRUE(refuses_bytes(archive({{"data.pkl", good.at("data.pkl")}}), "damaged at data/0"));
+  EXPECT_TRUE(refuses_bytes(archive({{"photo.jpg", "x"}}), "no data.pkl"));
+  EXPECT_TRUE(refuses(dict({entry("model", "N")}), "holds no tensors"));
+}
+
+TEST_F(TorchCheckpoint, SurvivesMutation) {
+  expect_only_data_errors(whole_checkpoint(), 600, [&](const std::string& root) { read(root); });
+  expect_only_data_errors(archive(records(whole_checkpoint()), ZIP_CM_DEFLATE), 600,
+                          [&](const std::string& bytes) { read_bytes(bytes); });
+}
+
+TEST_F(TorchCheckpoint, ReadsTheReleasedYolov5n) {
+  SKIP_WITHOUT_SHARED();
+  const Weights weights = read_weights(shared_path("weights/yolov5n.pt"));
+  size_t parameter_count = 0;
+  for (const auto& [name, value] : weights.tensors) {
+    if (name.ends_with(".weight") || name.ends_with(".bias")) parameter_count += value.values.size();
+  }
+  EXPECT_EQ(parameter_count, 1'872'157U);
+  const HostTensor& stem = weights.tensors.at("model.0.conv.weight");
+  EXPECT_EQ(stem.shape, (Sizes{16, 3, 6, 6}));
+  EXPECT_EQ(stem.values.front(), -0.003936767578125F);  // as Python's zipfile and struct give them
+  EXPECT_EQ(stem.values.back(), 0.0061798095703125F);
+  EXPECT_EQ(weights.tensors.at("model.24.anchors").values.at(1), 13.F / 8);
+  ASSERT_EQ(weights.names.size(), 80U);
+  EXPECT_EQ(weights.names[9], "traffic light");
+  const Yaml yaml = Yaml::parse(weights.architecture, "architecture", ErrorKind::data);
+  EXPECT_EQ(yaml.at("depth_multiple").number(), 0.33);
+  EXPECT_EQ(yaml.at("backbone").items().size() + yaml.at("head").items().size(), 25U);
+}
+
+}  // namespace
+}  // namespace yolamp::testing
