@@ -67,11 +67,13 @@ YOLAMP_HOST_DEVICE Claims claimed_cells(const CentreBox& target, int width, int 
   return claims;
 }
 
+YOLAMP_HOST_DEVICE CentreBox box_from_sigmoids(const CentreBox& s, AnchorSize anchor) {
+  return {2 * s.x - 0.5F, 2 * s.y - 0.5F, 4 * s.w * s.w * anchor.w, 4 * s.h * s.h * anchor.h};
+}
+
 // The box that `logits` stand for, from the corner of their cell.
 YOLAMP_HOST_DEVICE CentreBox predicted_box(const CentreBox& logits, AnchorSize anchor) {
-  const float w = 2 * sigmoid(logits.w);
-  const float h = 2 * sigmoid(logits.h);
-  return {2 * sigmoid(logits.x) - 0.5F, 2 * sigmoid(logits.y) - 0.5F, w * w * anchor.w, h * h * anchor.h};
+  return box_from_sigmoids({sigmoid(logits.x), sigmoid(logits.y), sigmoid(logits.w), sigmoid(logits.h)}, anchor);
 }
 
 // The CIoU of the prediction of cell (x, y) with `target`, and its gradient by the logits. The box loss is 1 - CIoU.

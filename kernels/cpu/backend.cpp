@@ -1,0 +1,96 @@
+#include <omp.h>
+#include <sys/mman.h>
+
+#include <cstdlib>
+#include <cstring>
+#include <map>
+
+#include "common/error.h"
+#include "common/progress.h"
+#include "common/resources.h"
+#include "common/text.h"
+#include "kernels/cpu/convolution.h"
+#include "kernels/cpu/kernels.h"
+#include "kernels/device.h"
+
+namespace yolamp {
+namespace {
+
+class CpuBackend final : public Backend {
+ public:
+  explicit CpuBackend(int threads) : threads_(threads) { omp_set_num_threads(threads); }
+
+  std::string description() const override {
+    return fmt::format("CPU ({} thread{}, {})", threads_, threads_ == 1 ? "" : "s", cpu::simd_name());
+  }
+  bool is_gpu() const override { return false; }
+  PrecisionSupport support(DType dtype) const override {
+    if (dtype == DType::f32) return {true, true, "every processor has fp32"};
+    if (dtype == DType::bf16 && cpu::has_bf16_arithmetic()) return {true, true, "this processor has bf16 arithmetic"};
+    return {true, false,
+            fmt::format("on this processor {} is only stored, and the arithmetic is fp32", name_of(dtype))};
+  }
+  int image_channels() const override { return 3; }
+
+  size_t free_memory() const override { return available_memory(); }
+  Memory allocate(size_t bytes) override {
+    if (bytes == 0) return nullptr;
+    constexpr size_t kHugePage = size_t{2} << 20;
+    const bool large = bytes >= 4 * kHugePage;
+    const size_t alignment = large ? kHugePage : 256;
+    // Linux grants more than it has and kills later, so ask first.
+    void* memory = large && bytes > free_memory() ? nullptr : std::aligned_alloc(alignment, round_up(bytes, alignment));
+    if (memory == nullptr) {
+      fail(ErrorKind::device, "Out of memory: {} more is needed, and {} is available.", format_bytes(bytes),
+           format_bytes(free_memory()));
+    }
+    if (large) madvise(memory, bytes, MADV_HUGEPAGE);  // only a hint
+    return {memory, [](void* pointer) { std::free(pointer); }};
+  }
+  void upload(void* destination, const void* host, size_t bytes) override { copy(destination, host, bytes); }
+  void download(void* host, const void* source, size_t bytes) override { copy(host, source, bytes); }
+  void copy(void* destination, const void* source, size_t bytes) override {
+    if (bytes > 0) std::memcpy(destination, source, bytes);
+  }
+  void fill(void* destination, uint8_t byte, size_t bytes) override {
+    if (bytes > 0) std::memset(destination, byte, bytes);
+  }
+  void wait() override {}
+  double time_ms(const std::function<void()>& enqueue) override {
+    const Stopwatch clock;
+    enqueue();
+    return 1000 * clock.seconds();
+  }
+
+  Convolution& convolution(const ConvSpec& spec) override {
+    std::unique_ptr<Convolution>& convolution = convolutions_[spec];
+    if (!convolution) convolution = cpu::make_convolution(spec);
+    return *convolution;
+  }
+
+  void run(const op::ScaleImages& op) override { cpu::run(op); }
+  void run(const op::Add& op) override { cpu::run(op); }
+  void run(const op::Cast& op) override { cpu::run(op); }
+  void run(const op::BatchStatistics& op) override { cpu::run(op); }
+  void run(const op::NormAct& op) override { cpu::run(op); }
+  void run(const op::NormActBackward& op) override { cpu::run(op); }
+  void run(const op::MaxPool& op) override { cpu::run(op); }
+  void run(const op::MaxPoolBackward& op) override { cpu::run(op); }
+  void run(const op::Upsample& op) override { cpu::run(op); }
+  void run(const op::UpsampleBackward& op) override { cpu::run(op); }
+  void run(const op::AnchorLoss& op) override { cpu::run(op); }
+  void run(const op::AnchorDecode& op) override { cpu::run(op); }
+  void run(const op::Update& op) override { cpu::run(op); }
+
+ private:
+  int threads_;
+  std::map<ConvSpec, std::unique_ptr<Convolution>> convolutions_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> open_cpu_backend(int threads) {
+  return std::make_unique<CpuBackend>(threads > 0 ? threads : available_cores());
+}
+
+}  // namespace yolamp

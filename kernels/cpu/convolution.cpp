@@ -1,0 +1,57 @@
+#include "kernels/cpu/convolution.h"
+
+#include "common/error.h"
+#include "kernels/cpu/kernels.h"
+
+namespace yolamp::cpu {
+namespace {
+
+// 16-bit storage around fp32 arithmetic, so that overflow and underflow are real on any processor.
+class WidenedConvolution final : public Convolution {
+ public:
+  explicit WidenedConvolution(const ConvSpec& spec) : spec_(spec) {
+    ConvSpec wide = spec;
+    wide.dtype = DType::f32;
+    wide.accumulate = false;
+    inner_ = make_convolution(wide);
+    layout_.add(inner_->workspace_bytes());
+    input_ = layout_.add(spec.input.elements() * sizeof(float));
+    weights_ = layout_.add(spec.weights().elements() * sizeof(float));
+    output_ = layout_.add(spec.output().elements() * sizeof(float));
+  }
+
+  size_t workspace_bytes() const override { return layout_.bytes(); }
+  std::string engine() const override { return inner_->engine() + " through fp32"; }
+
+  void run(const ConvOperands& operands) override {
+    float* input = workspace_part(operands, input_);
+    float* weights = workspace_part(operands, weights_);
+    float* output = workspace_part(operands, output_);
+    const ConvPass pass = spec_.pass;
+    const DType dtype = spec_.dtype;
+    if (pass != ConvPass::input_gradient) widen(dtype, operands.input, input, spec_.input.elements());
+    if (pass != ConvPass::weight_gradient) widen(dtype, operands.weights, weights, spec_.weights().elements());
+    if (pass != ConvPass::forward) widen(dtype, operands.output, output, spec_.output().elements());
+    inner_->run({input, pass == ConvPass::weight_gradient ? operands.weights : weights, output, operands.bias,
+                 operands.workspace});
+    if (pass == ConvPass::forward) narrow(output, dtype, operands.output, spec_.output().elements());
+    if (pass == ConvPass::input_gradient)
+      narrow(input, dtype, operands.input, spec_.input.elements(), spec_.accumulate);
+  }
+
+ private:
+  ConvSpec spec_;
+  std::unique_ptr<Convolution> inner_;
+  WorkspaceLayout layout_;
+  size_t input_ = 0, weights_ = 0, output_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Convolution> make_convolution(const ConvSpec& spec) {
+  if (auto convolution = make_dnnl_convolution(spec)) return convolution;
+  if (spec.dtype == DType::f32) fail(ErrorKind::device, "oneDNN cannot run {}.", to_string(spec));
+  return std::make_unique<WidenedConvolution>(spec);
+}
+
+}  // namespace yolamp::cpu

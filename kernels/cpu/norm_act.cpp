@@ -1,0 +1,187 @@
+// Batch norm fused with its activation and residual: two passes over the activation forward, and two backward.
+#include <algorithm>
+#include <vector>
+
+#include "kernels/cpu/kernels.h"
+#include "kernels/cpu/parallel.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/norm_act.cpp"
+#include <hwy/foreach_target.h>  // must come before the other Highway headers
+
+#include "kernels/cpu/simd-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace yolamp::cpu::HWY_NAMESPACE {
+namespace {
+
+// z = (x - mean) * scale + beta. Folding the mean into beta would cancel where it is large.
+std::vector<float> scales_of(const Normalization& norm, int channels) {
+  std::vector<float> scales(channels);
+  for (int c = 0; c < channels; ++c) scales[c] = norm.gamma[c] * inverse_deviation(norm, c);
+  return scales;
+}
+
+template <class D, class V>
+HWY_INLINE V activated(D d, Activation activation, V z) {
+  if (activation.silu) return hn::Mul(z, sigmoid(d, z));
+  return hn::IfThenElse(hn::Gt(z, hn::Zero(d)), z, hn::Mul(z, hn::Set(d, activation.negative_slope)));
+}
+
+template <class D, class V>
+HWY_INLINE V slope(D d, Activation activation, V z) {
+  const V one = hn::Set(d, 1.F);
+  if (!activation.silu) return hn::IfThenElse(hn::Gt(z, hn::Zero(d)), one, hn::Set(d, activation.negative_slope));
+  const V s = sigmoid(d, z);
+  return hn::Mul(s, hn::MulAdd(z, hn::Sub(one, s), one));
+}
+
+// Two sums per channel over all pixels, laid end to end. add(pixel, channel, first, second) adds one vector's terms.
+template <class D, class Add>
+std::vector<double> channel_sums(D d, const Shape& shape, Add add) {
+  const int channels = shape.c;
+  const int64_t grain = pixel_grain(channels);
+  // Within a tile the sums stay in registers; tiles are short so that memory is still read nearly in order.
+  const int64_t tile = std::max(4, 512 / channels);
+  const size_t width = 2 * static_cast<size_t>(channels);
+  std::vector<float> partial(ceil_div(shape.pixels(), grain) * width);
+  parallel_for(shape.pixels(), grain, [&, add](int64_t begin, int64_t end) {
+    const Add local_add = add;
+    float* sums = &partial[begin / grain * width];
+    for (int64_t start = begin; start < end; start += tile) {
+      const int64_t stop = std::min(end, start + tile);
+      for (int c = 0; c < channels; c += lanes(d)) {
+        auto first = hn::Zero(d);
+        auto second = hn::Zero(d);
+        for (int64_t pixel = start; pixel < stop; ++pixel) local_add(pixel, c, first, second);
+        store(hn::Add(first, load(d, sums + c)), d, sums + c);
+        store(hn::Add(second, load(d, sums + channels + c)), d, sums + channels + c);
+      }
+    }
+  });
+  std::vector<double> sums(width);
+  for (size_t piece = 0; piece < partial.size(); piece += width) {
+    for (size_t i = 0; i < width; ++i) sums[i] += partial[piece + i];
+  }
+  return sums;
+}
+
+// Calls apply(pixel, channel) for each vector, in memory order.
+template <class D, class Apply>
+void for_each_vector(D d, const Shape& shape, Apply apply) {
+  parallel_for(shape.pixels(), pixel_grain(shape.c), [&](int64_t begin, int64_t end) {
+    const Apply local_apply = apply;  // a copy that no store can alias, so that its captures stay in registers
+    const int channels = shape.c;
+    for (int64_t pixel = begin; pixel < end; ++pixel) {
+      for (int c = 0; c < channels; c += lanes(d)) local_apply(pixel, c);
+    }
+  });
+}
+
+}  // namespace
+
+void batch_statistics(const op::BatchStatistics& op) {
+  const Shape shape = op.input.shape;
+  with_vectors(op.input.dtype, shape.c, [&]<class D, class T>(D d, T) {
+    const Pixels<T> input(op.input);
+    constexpr int kSamples = 16;
+    std::vector<float> shifts(shape.c);
+    for (int i = 0; i < kSamples; ++i) {
+      const T* sample = input[(2 * i + 1) * shape.pixels() / (int64_t{2} * kSamples)];
+      for (int c = 0; c < shape.c; ++c) shifts[c] += read(sample + c) / kSamples;
+    }
+    const float* shift = shifts.data();
+    const auto sums = channel_sums(d, shape, [=](int64_t pixel, int c, hn::Vec<D>& sum, hn::Vec<D>& squares) {
+      const auto x = hn::Sub(load(d, input[pixel] + c), load(d, shift + c));
+      sum = hn::Add(sum, x);
+      squares = hn::MulAdd(x, x, squares);
+    });
+    for (int c = 0; c < shape.c; ++c) {
+      store_statistics(op.statistics, c, shift[c], sums[c], sums[shape.c + c], static_cast<double>(shape.pixels()));
+    }
+  });
+}
+
+void norm_act(const op::NormAct& op) {
+  const std::vector<float> scales = scales_of(op.norm, op.input.shape.c);
+  with_vectors(op.input.dtype, op.input.shape.c, [&]<class D, class T>(D d, T) {
+    const Pixels<T> input(op.input);
+    const Pixels<T> residual(op.residual);
+    const Pixels<T> output(op.output);
+    const Pixels<T> copy(op.output_copy);
+    const Normalization norm = op.norm;
+    const Activation activation = op.activation;
+    const float* scale = scales.data();
+    for_each_vector(d, op.input.shape, [=](int64_t pixel, int c) {
+      const auto centred = hn::Sub(load(d, input[pixel] + c), load(d, norm.mean + c));
+      auto y = activated(d, activation, hn::MulAdd(centred, load(d, scale + c), load(d, norm.beta + c)));
+      if (residual) y = hn::Add(y, load(d, residual[pixel] + c));
+      store(y, d, output[pixel] + c);
+      if (copy) store(y, d, copy[pixel] + c);
+    });
+  });
+}
+
+void norm_act_backward(const op::NormActBackward& op) {
+  const Shape shape = op.input.shape;
+  const std::vector<float> scales = scales_of(op.norm, shape.c);
+  with_vectors(op.input.dtype, shape.c, [&]<class D, class T>(D d, T) {
+    using V = hn::Vec<D>;
+    const Pixels<T> input(op.input);
+    const Pixels<T> grad_output(op.grad_output);
+    const Pixels<T> extra(op.grad_output_extra);
+    const Pixels<T> grad_input(op.grad_input);
+    const Normalization norm = op.norm;
+    const Activation activation = op.activation;
+    const float* scale = scales.data();
+    // The gradient by z, which is recomputed rather than stored.
+    const auto grad_z = [=](int64_t pixel, int c, V& centred) __attribute__((always_inline)) {
+      centred = hn::Sub(load(d, input[pixel] + c), load(d, norm.mean + c));
+      V gradient = load(d, grad_output[pixel] + c);
+      if (extra) gradient = hn::Add(gradient, load(d, extra[pixel] + c));
+      return hn::Mul(gradient, slope(d, activation, hn::MulAdd(centred, load(d, scale + c), load(d, norm.beta + c))));
+    };
+    const auto sums = channel_sums(d, shape, [=](int64_t pixel, int c, V& sum, V& weighted) {
+      V centred;
+      const V gradient = grad_z(pixel, c, centred);
+      sum = hn::Add(sum, gradient);
+      weighted = hn::MulAdd(gradient, centred, weighted);
+    });
+
+    std::vector<float> corrections(sums.size());
+    float* by_mean = corrections.data();
+    float* by_variance = by_mean + shape.c;
+    const auto count = static_cast<double>(shape.pixels());
+    for (int c = 0; c < shape.c; ++c) {
+      const double inverse = inverse_deviation(norm, c);
+      by_mean[c] = static_cast<float>(sums[c] / count);
+      by_variance[c] = static_cast<float>(sums[shape.c + c] * inverse * inverse / count);
+      if (op.grad_gamma == nullptr) continue;
+      op.grad_beta[c] += static_cast<float>(sums[c]);
+      op.grad_gamma[c] += static_cast<float>(sums[shape.c + c] * inverse);
+    }
+    for_each_vector(d, shape, [=](int64_t pixel, int c) {
+      V centred;
+      const V gradient = hn::Sub(grad_z(pixel, c, centred), load(d, by_mean + c));
+      store(hn::Mul(hn::NegMulAdd(centred, load(d, by_variance + c), gradient), load(d, scale + c)), d,
+            grad_input[pixel] + c);
+    });
+  });
+}
+
+}  // namespace yolamp::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace yolamp::cpu {
+
+HWY_EXPORT(batch_statistics);
+HWY_EXPORT(norm_act);
+HWY_EXPORT(norm_act_backward);
+
+void run(const op::BatchStatistics& op) { HWY_DYNAMIC_DISPATCH(batch_statistics)(op); }
+void run(const op::NormAct& op) { HWY_DYNAMIC_DISPATCH(norm_act)(op); }
+void run(const op::NormActBackward& op) { HWY_DYNAMIC_DISPATCH(norm_act_backward)(op); }
+
+}  // namespace yolamp::cpu
+#endif

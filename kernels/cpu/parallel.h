@@ -1,0 +1,15 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+
+namespace yolamp::cpu {
+
+// Calls body(begin, end) for each piece of [0, count), on the compute threads that oneDNN uses too. Piece i starts at
+// i * grain whatever the thread count is, so sums over pieces are reproducible. `body` must not throw.
+void parallel_for(int64_t count, int64_t grain, const std::function<void(int64_t, int64_t)>& body);
+
+// Pixels per piece: enough work to pay for the call, and little enough to stay in cache.
+constexpr int64_t pixel_grain(int channels) { return channels < 512 ? 32768 / channels : 64; }
+
+}  // namespace yolamp::cpu

@@ -1,0 +1,111 @@
+// Included once per instruction set, as Highway's foreach_target.h requires.
+#if defined(YOLAMP_CPU_SIMD_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef YOLAMP_CPU_SIMD_INL_H
+#undef YOLAMP_CPU_SIMD_INL_H
+#else
+#define YOLAMP_CPU_SIMD_INL_H
+#endif
+
+#include <hwy/highway.h>
+
+#include "kernels/cpu/storage.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace yolamp::cpu::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+using Wide = hn::CappedTag<float, 16>;
+using Narrow = hn::CappedTag<float, kChannelAlignment>;
+
+// Calls function(tag, storage value) with the widest vector that divides `channels`, so that no loop has a tail.
+template <class Function>
+void with_vectors(DType dtype, int64_t channels, Function function) {
+  with_storage(dtype, [&](auto storage) {
+    if (channels % hn::MaxLanes(Wide()) == 0) return function(Wide(), storage);
+    return function(Narrow(), storage);
+  });
+}
+
+template <class D>
+constexpr int lanes(D tag) {
+  return static_cast<int>(hn::MaxLanes(tag));
+}
+
+template <class D>
+HWY_INLINE hn::Vec<D> load(D d, const float* source) {
+  return hn::LoadU(d, source);
+}
+
+template <class D>
+HWY_INLINE void store(hn::Vec<D> value, D d, float* destination) {
+  hn::StoreU(value, d, destination);
+}
+
+template <class D>
+HWY_INLINE hn::Vec<D> load(D d, const BF16* source) {
+  const auto bits = hn::LoadU(hn::Rebind<uint16_t, D>(), reinterpret_cast<const uint16_t*>(source));
+  return hn::BitCast(d, hn::ShiftLeft<16>(hn::PromoteTo(hn::RebindToSigned<D>(), bits)));
+}
+
+// Highway 1.0 truncates to bf16, so round here.
+template <class D>
+HWY_INLINE void store(hn::Vec<D> value, D d, BF16* destination) {
+  const hn::RebindToUnsigned<D> du;
+  const hn::Rebind<uint16_t, D> d16;
+  const auto bits = hn::BitCast(du, hn::IfThenElse(hn::Eq(value, value), value, hn::Set(d, NAN)));
+  const auto half_step = hn::Add(hn::Set(du, 0x7FFF), hn::And(hn::ShiftRight<16>(bits), hn::Set(du, 1)));
+  const auto rounded = hn::BitCast(hn::RebindToSigned<D>(), hn::ShiftRight<16>(hn::Add(bits, half_step)));
+  hn::StoreU(hn::DemoteTo(d16, rounded), d16, reinterpret_cast<uint16_t*>(destination));
+}
+
+// Highway's stand-in for a missing fp16 instruction loses infinities, which loss scaling depends on.
+constexpr bool kConvertsF16 = HWY_ARCH_X86 ? HWY_TARGET <= HWY_AVX2 : HWY_ARCH_ARM_A64 && HWY_TARGET < HWY_EMU128;
+
+template <class D>
+HWY_INLINE hn::Vec<D> load(D d, const F16* source) {
+  if constexpr (kConvertsF16) {
+    return hn::PromoteTo(d,
+                         hn::LoadU(hn::Rebind<hwy::float16_t, D>(), reinterpret_cast<const hwy::float16_t*>(source)));
+  } else {
+    float values[lanes(D())];
+    for (int i = 0; i < lanes(d); ++i) values[i] = read(source + i);
+    return hn::LoadU(d, values);
+  }
+}
+
+template <class D>
+HWY_INLINE void store(hn::Vec<D> value, D d, F16* destination) {
+  if constexpr (kConvertsF16) {
+    const hn::Rebind<hwy::float16_t, D> d16;
+    hn::StoreU(hn::DemoteTo(d16, value), d16, reinterpret_cast<hwy::float16_t*>(destination));
+  } else {
+    float values[lanes(D())];
+    hn::StoreU(value, d, values);
+    for (int i = 0; i < lanes(d); ++i) write(values[i], destination + i);
+  }
+}
+
+// Within 3e-7 of the true value, relatively. It may turn a NaN into a number, so callers multiply by x too.
+template <class D>
+HWY_INLINE hn::Vec<D> sigmoid(D d, hn::Vec<D> x) {
+  // exp(-x) = 2^n exp(r). At the upper bound 2^n is infinite, which makes the result exactly 0.
+  const auto t = hn::Min(hn::Max(hn::Neg(x), hn::Set(d, -80.F)), hn::Set(d, 88.7F));
+  const auto rounder = hn::Set(d, 0x1.8p23F + 127);
+  const auto biased = hn::MulAdd(t, hn::Set(d, 1.44269504F), rounder);
+  const auto n = hn::Sub(biased, rounder);
+  const auto r = hn::MulAdd(n, hn::Set(d, 2.12194440e-4F), hn::MulAdd(n, hn::Set(d, -0.693359375F), t));
+  auto series = hn::MulAdd(r, hn::Set(d, 1.F / 720), hn::Set(d, 1.F / 120));
+  series = hn::MulAdd(r, series, hn::Set(d, 1.F / 24));
+  series = hn::MulAdd(r, series, hn::Set(d, 1.F / 6));
+  series = hn::MulAdd(r, series, hn::Set(d, 0.5F));
+  const auto one = hn::Set(d, 1.F);
+  series = hn::MulAdd(r, hn::MulAdd(r, series, one), one);
+  const auto power = hn::BitCast(d, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<D>(), biased)));
+  return hn::Div(one, hn::MulAdd(series, power, one));
+}
+
+}  // namespace yolamp::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,43 @@
+#pragma once
+
+#include "kernels/half.h"
+#include "kernels/tensor.h"
+
+namespace yolamp::cpu {
+
+struct F16 {
+  uint16_t bits;
+};
+struct BF16 {
+  uint16_t bits;
+};
+
+inline float read(const float* source) { return *source; }
+inline float read(const F16* source) { return f16_to_float(source->bits); }
+inline float read(const BF16* source) { return bf16_to_float(source->bits); }
+inline void write(float value, float* destination) { *destination = value; }
+inline void write(float value, F16* destination) { destination->bits = float_to_f16(value); }
+inline void write(float value, BF16* destination) { destination->bits = float_to_bf16(value); }
+
+// Calls `function` with a value of the type that stores `dtype`.
+template <class Function>
+void with_storage(DType dtype, Function function) {
+  if (dtype == DType::f16) return function(F16{});
+  if (dtype == DType::bf16) return function(BF16{});
+  return function(float{});
+}
+
+// A tensor's pixels, typed. Null if the tensor is absent.
+template <class T>
+class Pixels {
+ public:
+  explicit Pixels(const Tensor& tensor) : data_(static_cast<T*>(tensor.data)), pitch_(tensor.pitch) {}
+  explicit operator bool() const { return data_ != nullptr; }
+  T* operator[](int64_t pixel) const { return data_ + pixel * pitch_; }
+
+ private:
+  T* data_;
+  int64_t pitch_;
+};
+
+}  // namespace yolamp::cpu
