@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -13,6 +15,7 @@ struct LabelledImage {
   int width = 0;  // upright, after any EXIF rotation
   int height = 0;
   std::vector<Annotation> annotations;
+  std::optional<uint64_t> shapes_seed;  // set if the image is generated; `path` is then only a name
 };
 
 using Split = std::vector<LabelledImage>;

@@ -1,0 +1,62 @@
+#include "data/images/disk_cache.h"
+
+#include <sys/stat.h>
+
+#include <array>
+#include <fstream>
+#include <opencv2/core/version.hpp>
+
+#include "common/files.h"
+#include "common/random.h"
+
+namespace yolamp {
+namespace fs = std::filesystem;
+namespace {
+
+// Raise this when the format, the decoding or the resizing changes.
+constexpr int kVersion = 1;
+
+// The change time also shows an edit that put the modification time back.
+std::string stamp(const fs::path& path) {
+  struct stat status {};
+  if (stat(path.c_str(), &status) != 0) return "absent";
+  return fmt::format("{} {}.{} {}.{}", status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec,
+                     status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
+}
+
+}  // namespace
+
+DiskCacheEntry::DiskCacheEntry(const fs::path& folder, const fs::path& source, Size size, std::string_view variant)
+    : size_(size) {
+  const std::string key = fmt::format("{} {}x{} {}", fs::absolute(source).string(), size.width, size.height, variant);
+  const std::string name = fmt::format("{:016x}.rgb", hash_name(key));
+  path_ = folder / name.substr(14, 2) / name;
+  header_ = fmt::format("yolamp-image {} opencv-{} {} {}\n", kVersion, CV_VERSION, key, stamp(source));
+}
+
+bool DiskCacheEntry::skip_header(std::istream& file) const {
+  std::string found(header_.size(), '\0');
+  return file.read(found.data(), std::ssize(found)) && found == header_;
+}
+
+bool DiskCacheEntry::is_current() const {
+  std::ifstream file(path_, std::ios::binary);
+  std::error_code error;
+  return skip_header(file) && fs::file_size(path_, error) == header_.size() + size_.rgb_bytes();
+}
+
+std::optional<Image> DiskCacheEntry::read() const {
+  std::ifstream file(path_, std::ios::binary);
+  if (!skip_header(file)) return std::nullopt;
+  Image image(size_);
+  if (!file.read(reinterpret_cast<char*>(image.pixels.data()), std::ssize(image.pixels))) return std::nullopt;
+  return image;
+}
+
+void DiskCacheEntry::write(const Image& image) const {
+  make_folders(path_.parent_path());
+  const std::string_view pixels(reinterpret_cast<const char*>(image.pixels.data()), image.pixels.size());
+  write_atomically(path_, std::array<std::string_view, 2>{header_, pixels});
+}
+
+}  // namespace yolamp

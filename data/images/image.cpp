@@ -1,0 +1,44 @@
+#include "data/images/image.h"
+
+#include <algorithm>
+#include <opencv2/imgproc.hpp>
+
+#include "data/images/opencv.h"
+#include "kernels/tensor.h"
+
+namespace yolamp {
+
+Size fit_long_side(Size size, int long_side) {
+  const int64_t longest = std::max(size.width, size.height);
+  const auto scaled = [&](int64_t side) { return static_cast<int>(ceil_div(side * long_side, longest)); };
+  return {scaled(size.width), scaled(size.height)};
+}
+
+Image resize(Image image, Size size, Shrinking shrinking) {
+  if (image.size == size) return image;
+  keep_opencv_serial();
+  const bool area = shrinking == Shrinking::area && size.rgb_bytes() < image.size.rgb_bytes();
+  Image result(size);
+  cv::resize(as_mat(image), as_mat(result), {size.width, size.height}, 0, 0, area ? cv::INTER_AREA : cv::INTER_LINEAR);
+  return result;
+}
+
+Image turn_upright(Image image, int orientation) {
+  keep_opencv_serial();
+  // Orientations 5 to 8 are 1 to 4 after a transposition.
+  if (orientation >= 5) {
+    Image transposed({image.size.height, image.size.width});
+    cv::transpose(as_mat(image), as_mat(transposed));
+    image = std::move(transposed);
+    orientation -= 4;
+  }
+  constexpr int kLeftRight = 1;
+  constexpr int kBoth = -1;
+  constexpr int kUpDown = 0;
+  if (orientation >= 2) {
+    cv::flip(as_mat(image), as_mat(image), orientation == 2 ? kLeftRight : orientation == 3 ? kBoth : kUpDown);
+  }
+  return image;
+}
+
+}  // namespace yolamp

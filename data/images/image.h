@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+namespace yolamp {
+
+struct Size {
+  int width = 0, height = 0;
+
+  size_t rgb_bytes() const { return size_t{3} * width * height; }
+  bool operator==(const Size&) const = default;
+};
+
+// Upright, packed RGB.
+struct Image {
+  Image() = default;
+  explicit Image(Size extent) : size(extent), pixels(extent.rgb_bytes()) {}
+
+  Size size;
+  std::vector<uint8_t> pixels;
+};
+
+// `size` with its long side scaled to `long_side`, and the other rounded up.
+Size fit_long_side(Size size, int long_side);
+
+enum class Shrinking { linear, area };
+
+// Enlarging is always linear.
+Image resize(Image image, Size size, Shrinking shrinking);
+
+// Undoes an EXIF orientation (1 to 8).
+Image turn_upright(Image image, int orientation);
+
+}  // namespace yolamp

@@ -1,0 +1,67 @@
+#include "data/images/jpeg.h"
+
+#include <array>
+#include <cstdio>
+#include <memory>
+#include <stdexcept>
+
+// These need <cstdio> first, and this order.
+#include <jpeglib.h>
+//
+#include <jerror.h>
+
+namespace yolamp {
+namespace {
+
+// libjpeg is written to be left from here, and holds nothing that jpeg_destroy does not free.
+[[noreturn]] void throw_error(j_common_ptr decoder) {
+  std::array<char, JMSG_LENGTH_MAX> message{};
+  decoder->err->format_message(decoder, message.data());
+  throw std::runtime_error(message.data());
+}
+
+// libjpeg would fill a cut-off image with grey. Its other warnings are about flaws that many real files have.
+void on_message(j_common_ptr decoder, int level) {
+  if (level < 0 && decoder->err->msg_code == JWRN_JPEG_EOF) throw std::runtime_error("the file is cut off");
+}
+
+// Adobe's CMYK, which is the one in use, is stored inverted.
+void cmyk_to_rgb(const std::vector<uint8_t>& cmyk, uint8_t* rgb) {
+  for (size_t i = 0; i < cmyk.size(); i += 4) {
+    for (size_t channel = 0; channel < 3; ++channel) {
+      *rgb++ = static_cast<uint8_t>((cmyk[i + channel] * cmyk[i + 3] + 127) / 255);
+    }
+  }
+}
+
+}  // namespace
+
+Image decode_jpeg(std::string_view bytes, int reduction) {
+  jpeg_error_mgr errors{};
+  jpeg_decompress_struct decoder{};
+  decoder.err = jpeg_std_error(&errors);
+  errors.error_exit = throw_error;
+  errors.emit_message = on_message;
+  const std::unique_ptr<jpeg_decompress_struct, decltype(&jpeg_destroy_decompress)> owner(&decoder,
+                                                                                          jpeg_destroy_decompress);
+  jpeg_create_decompress(&decoder);
+  jpeg_mem_src(&decoder, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
+  jpeg_read_header(&decoder, TRUE);
+  const bool four_inks = decoder.num_components == 4;
+  decoder.out_color_space = four_inks ? JCS_CMYK : JCS_RGB;
+  decoder.scale_num = 1;
+  decoder.scale_denom = reduction;
+  jpeg_start_decompress(&decoder);
+
+  Image image({static_cast<int>(decoder.output_width), static_cast<int>(decoder.output_height)});
+  std::vector<uint8_t> cmyk(four_inks ? size_t{4} * decoder.output_width : 0);
+  while (decoder.output_scanline < decoder.output_height) {
+    uint8_t* row = &image.pixels[size_t{3} * decoder.output_width * decoder.output_scanline];
+    JSAMPROW destination = four_inks ? cmyk.data() : row;
+    if (jpeg_read_scanlines(&decoder, &destination, 1) != 1) throw std::runtime_error("the file is cut off");
+    cmyk_to_rgb(cmyk, row);
+  }
+  return image;
+}
+
+}  // namespace yolamp

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <mutex>
+#include <opencv2/core.hpp>
+
+#include "data/images/image.h"
+
+namespace yolamp {
+
+// Call before any work in OpenCV: its own thread pool would fight the loader's and the trainer's threads.
+inline void keep_opencv_serial() {
+  static std::once_flag once;
+  std::call_once(once, [] { cv::setNumThreads(0); });
+}
+
+// Shares the pixels.
+inline cv::Mat as_mat(Image& image) { return {image.size.height, image.size.width, CV_8UC3, image.pixels.data()}; }
+
+}  // namespace yolamp

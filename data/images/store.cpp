@@ -1,0 +1,109 @@
+#include "data/images/store.h"
+
+#include <algorithm>
+
+#include "common/files.h"
+#include "common/log.h"
+#include "common/resources.h"
+#include "common/text.h"
+#include "data/images/decode.h"
+#include "data/parallel.h"
+#include "data/shapes.h"
+
+namespace yolamp {
+namespace fs = std::filesystem;
+
+Image load_image(const LabelledImage& image, int least_long_side) {
+  return image.shapes_seed ? paint_shapes(*image.shapes_seed) : read_image(image.path, least_long_side);
+}
+
+ImageStore::ImageStore(const Split& split, const LoaderOptions& options, std::optional<size_t> budget)
+    : split_(split), image_size_(options.image_size), training_(options.training) {
+  if (options.cache == ImageCache::none || split.empty()) return;
+  // A generated image is made sooner than a file is read.
+  if (options.cache == ImageCache::ram || split.front().shapes_seed) {
+    fill_ram(budget.value_or(available_memory() / 2));
+  } else {
+    fill_disk(budget);
+  }
+}
+
+std::shared_ptr<const Image> ImageStore::get(size_t index) const {
+  if (index < in_ram_.size()) return in_ram_[index];
+  std::optional<Image> image = index < cached_ ? disk_entry(index).read() : std::nullopt;
+  return std::make_shared<const Image>(image ? std::move(*image) : prepare(index));
+}
+
+Size ImageStore::size_of_image(size_t index) const {
+  return fit_long_side({split_[index].width, split_[index].height}, image_size_);
+}
+
+Image ImageStore::prepare(size_t index) const {
+  return resize(load_image(split_[index], training_ ? image_size_ : 0), size_of_image(index),
+                training_ ? Shrinking::linear : Shrinking::area);
+}
+
+DiskCacheEntry ImageStore::disk_entry(size_t index) const {
+  return {folder_, split_[index].path, size_of_image(index), training_ ? "training" : "validation"};
+}
+
+void ImageStore::fill_ram(size_t budget) {
+  for (size_t used = 0; cached_ < split_.size(); ++cached_) {
+    used += size_of_image(cached_).rgb_bytes();
+    if (used > budget) break;
+  }
+  in_ram_.resize(cached_);
+  for_each_with_progress("Caching images", cached_,
+                         [&](size_t index) { in_ram_[index] = std::make_shared<const Image>(prepare(index)); });
+  report("RAM", budget);
+}
+
+void ImageStore::fill_disk(std::optional<size_t> budget) {
+  const std::optional<fs::path> root = cache_folder();
+  if (!root) {
+    log::warn("No images are cached: the cache folder cannot be written. Set XDG_CACHE_HOME, or use --cache ram.");
+    return;
+  }
+  folder_ = *root / "images";
+  std::error_code unknown_space;
+  const size_t room = budget.value_or(fs::space(*root, unknown_space).available / 2);
+  std::vector<char> current(split_.size());
+  for_each_with_progress("Checking the cache", split_.size(),
+                         [&](size_t index) { current[index] = static_cast<char>(disk_entry(index).is_current()); });
+  for (size_t used = 0; cached_ < split_.size(); ++cached_) {
+    if (current[cached_] == 0) used += size_of_image(cached_).rgb_bytes();
+    if (used > room) break;
+  }
+  try {
+    for_each_with_progress("Caching images", cached_, [&](size_t index) {
+      if (current[index] != 0) return;
+      // Stamped before it is decoded, so that an edit in between shows.
+      const DiskCacheEntry entry = disk_entry(index);
+      entry.write(prepare(index));
+      current[index] = 1;
+    });
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::write) throw;
+    cached_ = static_cast<size_t>(std::ranges::find(current, 0) - current.begin());
+    log::warn("Cached only {} of {} images: {} The others are decoded when needed.", cached_, split_.size(),
+              error.what());
+    return;
+  }
+  report(folder_.string(), room);
+}
+
+void ImageStore::report(std::string_view place, size_t budget) const {
+  size_t bytes = 0;
+  for (size_t index = 0; index < split_.size(); ++index) bytes += size_of_image(index).rgb_bytes();
+  const std::string_view use = training_ ? "training" : "validation";
+  if (cached_ == split_.size()) {
+    log::info("Cached {} {} images in {} ({}).", cached_, use, place, format_bytes(bytes));
+  } else {
+    log::warn(
+        "Cached {} of {} {} images in {}: all would take {}, and {} can be spared. The others are decoded when "
+        "needed.",
+        cached_, split_.size(), use, place, format_bytes(bytes), format_bytes(budget));
+  }
+}
+
+}  // namespace yolamp

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "data/images/disk_cache.h"
+#include "data/images/image.h"
+#include "data/loader.h"
+
+namespace yolamp {
+
+// The pixels of an image of a data set, whether it is a file or generated. See read_image() for `least_long_side`.
+Image load_image(const LabelledImage& image, int least_long_side = 0);
+
+// The images of a split with their long sides at `image_size`. The constructor fills the cache; after it, any number of
+// threads may call get().
+class ImageStore {
+ public:
+  // The cache takes at most `budget` more bytes: by default, half of the free memory or disk space.
+  ImageStore(const Split& split, const LoaderOptions& options, std::optional<size_t> budget = {});
+
+  std::shared_ptr<const Image> get(size_t index) const;
+  size_t cached() const { return cached_; }
+
+ private:
+  Size size_of_image(size_t index) const;
+  Image prepare(size_t index) const;
+  DiskCacheEntry disk_entry(size_t index) const;
+  void fill_ram(size_t budget);
+  void fill_disk(std::optional<size_t> budget);
+  void report(std::string_view place, size_t budget) const;
+
+  const Split& split_;
+  int image_size_;
+  bool training_;
+  size_t cached_ = 0;  // the first so many images are in the cache
+  std::vector<std::shared_ptr<const Image>> in_ram_;
+  std::filesystem::path folder_;
+};
+
+}  // namespace yolamp

@@ -1,0 +1,190 @@
+#include "data/loader.h"
+
+#include <algorithm>
+#include <condition_variable>
+#include <exception>
+#include <mutex>
+#include <thread>
+
+#include "common/error.h"
+#include "data/images/store.h"
+#include "data/sampling/sample.h"
+#include "kernels/cpu/render/render.h"
+
+namespace yolamp {
+namespace {
+
+const LoaderOptions& checked(const LoaderOptions& options) {
+  require(options.batch_size > 0 && options.workers >= 0, "a batch has images, and workers are not negative");
+  require(options.stride > 0 && options.image_size > 0 && options.image_size % options.stride == 0,
+          "the image size is in whole strides");
+  return options;
+}
+
+// One batch for the caller, one ready, and enough in the making to occupy every worker.
+int ring_size(const LoaderOptions& options) {
+  return options.workers == 0 ? 1 : 2 + ceil_div(options.workers, options.batch_size);
+}
+
+// A batch in the making. Each slot is written by the one thread that took it.
+struct Buffer {
+  struct Slot {
+    std::vector<Target> targets;
+    std::exception_ptr error;
+  };
+
+  void open(const BatchPlan& plan) {
+    batch.shape = {plan.count, plan.output.height, plan.output.width, 3};
+    batch.pixels.resize(batch.shape.elements());
+    batch.placements.resize(plan.count);
+    slots.assign(plan.count, {});
+    unfinished = plan.count;
+  }
+
+  const Batch& close() {
+    batch.targets.clear();
+    batch.target_offsets.assign(1, 0);
+    for (const Slot& slot : slots) {
+      if (slot.error) std::rethrow_exception(slot.error);
+      batch.targets.insert(batch.targets.end(), slot.targets.begin(), slot.targets.end());
+      batch.target_offsets.push_back(static_cast<int>(batch.targets.size()));
+    }
+    return batch;
+  }
+
+  Batch batch;
+  std::vector<Slot> slots;
+  int unfinished = 0;
+};
+
+}  // namespace
+
+// Threads take the samples of an epoch one by one, in order, and render them into a ring of buffers.
+class Loader::Pipeline {
+ public:
+  Pipeline(const Split& split, const LoaderOptions& options)
+      : split_(split), options_(checked(options)), images_(split, options), ring_(ring_size(options)) {
+    try {
+      for (int i = 0; i < options.workers; ++i) workers_.emplace_back([this] { work(); });
+    } catch (const std::system_error& error) {
+      stop();
+      fail(ErrorKind::usage, "Cannot start {} loader threads: {}. Lower --workers.", options.workers, error.what());
+    }
+  }
+  Pipeline(const Pipeline&) = delete;
+  Pipeline& operator=(const Pipeline&) = delete;
+  ~Pipeline() { stop(); }
+
+  int batches() const { return ceil_div(static_cast<int>(split_.size()), options_.batch_size); }
+
+  void start(const Epoch& epoch) {
+    require(epoch.first_batch >= 0 && epoch.first_batch <= batches(), "an epoch starts at one of its batches");
+    Schedule schedule = plan_epoch(split_, options_, epoch);
+    std::unique_lock lock(mutex_);
+    allowed_ = 0;
+    finished_.wait(lock, [&] { return busy_ == 0; });
+    schedule_ = std::move(schedule);
+    to_deliver_ = to_take_ = epoch.first_batch;
+    slot_to_take_ = 0;
+    release_buffers();
+  }
+
+  const Batch* next() {
+    std::unique_lock lock(mutex_);
+    if (to_deliver_ == std::ssize(schedule_.batches)) return nullptr;
+    release_buffers();
+    // The caller would only wait, so it lends its core.
+    while (to_take_ == to_deliver_) make_sample(lock);
+    Buffer& buffer = buffer_of(to_deliver_);
+    finished_.wait(lock, [&] { return buffer.unfinished == 0; });
+    ++to_deliver_;
+    return &buffer.close();
+  }
+
+ private:
+  Buffer& buffer_of(int batch) { return ring_[batch % ring_.size()]; }
+
+  // For when the caller holds no batch.
+  void release_buffers() {
+    allowed_ = std::min(to_deliver_ + static_cast<int>(ring_.size()), batches());
+    work_to_do_.notify_all();
+  }
+
+  void work() {
+    std::unique_lock lock(mutex_);
+    while (true) {
+      work_to_do_.wait(lock, [&] { return stopping_ || to_take_ < allowed_; });
+      if (stopping_) return;
+      make_sample(lock);
+    }
+  }
+
+  void stop() {
+    {
+      const std::lock_guard lock(mutex_);
+      stopping_ = true;
+    }
+    work_to_do_.notify_all();
+    for (std::thread& worker : workers_) worker.join();
+  }
+
+  // Takes the next sample, and makes it with `lock` released.
+  void make_sample(std::unique_lock<std::mutex>& lock) {
+    const BatchPlan& plan = schedule_.batches[to_take_];
+    Buffer& buffer = buffer_of(to_take_);
+    const int slot = slot_to_take_;
+    if (slot == 0) buffer.open(plan);
+    if (++slot_to_take_ == plan.count) {
+      slot_to_take_ = 0;
+      ++to_take_;
+    }
+    ++busy_;
+    lock.unlock();
+    try {
+      fill(buffer, plan, slot);
+    } catch (...) {
+      buffer.slots[slot].error = std::current_exception();
+    }
+    lock.lock();
+    --busy_;
+    if (--buffer.unfinished == 0 || busy_ == 0) finished_.notify_one();
+  }
+
+  void fill(Buffer& buffer, const BatchPlan& plan, int slot) const {
+    Sample sample = draw_sample(split_, options_, schedule_, plan, slot);
+    std::vector<std::shared_ptr<const Image>> in_use;
+    for (Scene& scene : sample.recipe.scenes) {
+      for (int i = 0; i < scene.tile_count; ++i) {
+        scene.tiles[i].pixels = in_use.emplace_back(images_.get(scene.tiles[i].image))->pixels.data();
+      }
+    }
+    cpu::render(sample.recipe, &buffer.batch.pixels[slot * plan.output.rgb_bytes()]);
+    buffer.batch.placements[slot] = sample.placement;
+    buffer.slots[slot].targets = std::move(sample.targets);
+  }
+
+  const Split& split_;
+  const LoaderOptions options_;
+  const ImageStore images_;
+  std::vector<Buffer> ring_;
+  Schedule schedule_;  // changes only while no thread is busy
+
+  std::mutex mutex_;
+  std::condition_variable work_to_do_, finished_;
+  int to_deliver_ = 0;                  // the batch that next() returns
+  int to_take_ = 0, slot_to_take_ = 0;  // the first sample that no thread has taken
+  int allowed_ = 0;                     // batches before this one have a buffer
+  int busy_ = 0;
+  bool stopping_ = false;
+  std::vector<std::thread> workers_;
+};
+
+Loader::Loader(const Split& split, const LoaderOptions& options)
+    : pipeline_(std::make_unique<Pipeline>(split, options)) {}
+Loader::~Loader() = default;
+
+int Loader::batches() const { return pipeline_->batches(); }
+void Loader::start(Epoch epoch) { pipeline_->start(epoch); }
+const Batch* Loader::next() { return pipeline_->next(); }
+
+}  // namespace yolamp

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "data/batch.h"
+#include "data/dataset.h"
+#include "data/images/image.h"
+#include "data/sampling/homography.h"
+#include "kernels/math/recipe.h"
+
+namespace yolamp {
+
+// Images of a split, each with its long side at `image_size`, arranged on a grey ground.
+class Canvas {
+ public:
+  // One image in the middle.
+  static Canvas letterbox(const Split& split, int image_size, int image, Size size);
+  // Four images that meet at (x, y), on a canvas of twice `image_size`.
+  static Canvas mosaic(const Split& split, int image_size, const std::array<int, 4>& images, int x, int y);
+
+  Size size() const { return size_; }
+  // In canvas pixels and clipped to the canvas, without crowds.
+  const std::vector<Annotation>& objects() const { return objects_; }
+  // Of the image that was added last.
+  const Placement& placement() const { return placement_; }
+
+  // The canvas seen in an image of size `output`. Tiles out of sight are left out, so that nobody decodes them.
+  Scene view(const Homography& to_output, Size output) const;
+
+ private:
+  explicit Canvas(Size size) : size_(size) {}
+  void add(const LabelledImage& source, int image, Size scaled, int left, int top);
+
+  Size size_;
+  std::vector<Tile> tiles_;
+  std::vector<Annotation> objects_;
+  Placement placement_;
+};
+
+// The least box round the four mapped corners. Empty if one lies beyond the horizon.
+std::optional<Box> map_box(const Homography& map, const Box& box);
+
+}  // namespace yolamp

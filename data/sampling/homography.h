@@ -1,0 +1,46 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+
+namespace yolamp {
+
+// A projective map of the plane. `a * b` applies b first.
+struct Homography {
+  std::array<double, 9> m{1, 0, 0, 0, 1, 0, 0, 0, 1};  // row-major
+
+  struct Point {
+    double x, y;
+    bool in_front;  // of the horizon
+  };
+
+  static Homography translation(double x, double y) { return {{1, 0, x, 0, 1, y, 0, 0, 1}}; }
+  static Homography scaling(double x, double y) { return {{x, 0, 0, 0, y, 0, 0, 0, 1}}; }
+
+  Point operator()(double x, double y) const {
+    const double depth = m[6] * x + m[7] * y + m[8];
+    return {(m[0] * x + m[1] * y + m[2]) / depth, (m[3] * x + m[4] * y + m[5]) / depth, depth > 0};
+  }
+
+  Homography operator*(const Homography& other) const {
+    Homography product{{}};
+    for (size_t i = 0; i < 9; ++i) {
+      for (size_t k = 0; k < 3; ++k) product.m[i] += m[i / 3 * 3 + k] * other.m[k * 3 + i % 3];
+    }
+    return product;
+  }
+
+  // Not finite if there is none.
+  Homography inverse() const {
+    const auto at = [&](size_t row, size_t column) { return m[row % 3 * 3 + column % 3]; };
+    const auto cofactor = [&](size_t row, size_t column) {
+      return at(row + 1, column + 1) * at(row + 2, column + 2) - at(row + 1, column + 2) * at(row + 2, column + 1);
+    };
+    const double determinant = m[0] * cofactor(0, 0) + m[1] * cofactor(0, 1) + m[2] * cofactor(0, 2);
+    Homography result;
+    for (size_t i = 0; i < 9; ++i) result.m[i] = cofactor(i % 3, i / 3) / determinant;
+    return result;
+  }
+};
+
+}  // namespace yolamp

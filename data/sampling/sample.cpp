@@ -1,0 +1,154 @@
+#include "data/sampling/sample.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+#include "common/random.h"
+#include "data/sampling/canvas.h"
+
+namespace yolamp {
+namespace {
+
+// From a canvas to the frame.
+struct Warp {
+  Homography map;
+  double zoom = 1;
+};
+
+double within(Random& random, double limit) { return random.uniform(-limit, limit); }
+double radians(double degrees) { return degrees * std::numbers::pi / 180; }
+
+Warp draw_warp(const Augmentation& limits, Size canvas, Size frame, Random& random) {
+  // Braces fix the order of the draws.
+  const Homography tilt{{1, 0, 0, 0, 1, 0, within(random, limits.perspective), within(random, limits.perspective), 1}};
+  const double angle = radians(within(random, limits.degrees));
+  const double zoom = 1 + within(random, limits.scale);
+  const double cosine = zoom * std::cos(angle);
+  const double sine = zoom * std::sin(angle);
+  const Homography turn{{cosine, sine, 0, -sine, cosine, 0, 0, 0, 1}};
+  const auto slant = [&] { return std::tan(radians(within(random, limits.shear))); };
+  const Homography shear{{1, slant(), 0, slant(), 1, 0, 0, 0, 1}};
+  const double x = (0.5 + within(random, limits.translate)) * frame.width;
+  const double y = (0.5 + within(random, limits.translate)) * frame.height;
+  return {Homography::translation(x, y) * shear * turn * tilt *
+              Homography::translation(-canvas.width / 2.0, -canvas.height / 2.0),
+          zoom};
+}
+
+// Beta(32, 32) is the law of the 32nd smallest of 63 uniform numbers.
+float draw_mixup_share(Random& random) {
+  std::array<double, 63> numbers{};
+  for (double& number : numbers) number = random.uniform();
+  std::ranges::nth_element(numbers, numbers.begin() + 31);
+  return static_cast<float>(numbers[31]);
+}
+
+float draw_gain(Random& random, double limit) { return static_cast<float>(std::max(0.0, 1 + within(random, limit))); }
+
+// Whether enough of an object is left to learn from.
+bool survives(const Box& before, double zoom, const Box& after) {
+  const float narrow = std::min(after.width(), after.height());
+  const float wide = std::max(after.width(), after.height());
+  return narrow > 2 && wide < 100 * narrow && after.area() > 0.1 * before.area() * zoom * zoom;
+}
+
+Target target_in(Size frame, int class_id, const Box& box) {
+  const auto width = static_cast<float>(frame.width);
+  const auto height = static_cast<float>(frame.height);
+  return {class_id,
+          {(box.x1 + box.x2) / 2 / width, (box.y1 + box.y2) / 2 / height, box.width() / width, box.height() / height}};
+}
+
+class TrainingDraw {
+ public:
+  TrainingDraw(const Split& split, const LoaderOptions& options, const Schedule& schedule, const BatchPlan& batch,
+               int position)
+      : split_(split),
+        image_size_(options.image_size),
+        limits_(options.augmentation),
+        schedule_(schedule),
+        batch_(batch),
+        random_{hash_name("sample"), options.seed, static_cast<uint64_t>(schedule.epoch),
+                static_cast<uint64_t>(position)},
+        flip_x_(random_.chance(limits_.fliplr)),
+        flip_y_(random_.chance(limits_.flipud)) {}
+
+  Sample operator()(int image) {
+    Sample sample{.recipe = {.width = batch_.output.width, .height = batch_.output.height},
+                  .placement = {.image = image}};
+    Recipe& recipe = sample.recipe;
+    const bool is_mosaic = !schedule_.rectangular && random_.chance(limits_.mosaic);
+    recipe.scenes[0] =
+        warp(is_mosaic ? mosaic(image) : Canvas::letterbox(split_, image_size_, image, batch_.frame), sample.targets);
+    if (is_mosaic && random_.chance(limits_.mixup)) {
+      recipe.scenes[recipe.scene_count++] = warp(mosaic(partner()), sample.targets);
+      recipe.first_share = draw_mixup_share(random_);
+    }
+    recipe.gains = {draw_gain(random_, limits_.hsv_h), draw_gain(random_, limits_.hsv_s),
+                    draw_gain(random_, limits_.hsv_v)};
+    return sample;
+  }
+
+ private:
+  // From the epoch's order, so that image weights count here too.
+  int partner() { return schedule_.order[random_.below(static_cast<int>(schedule_.order.size()))]; }
+
+  Canvas mosaic(int image) {
+    std::array images{image, partner(), partner(), partner()};
+    random_.shuffle(images);
+    const int x = image_size_ / 2 + random_.below(image_size_);
+    const int y = image_size_ / 2 + random_.below(image_size_);
+    return Canvas::mosaic(split_, image_size_, images, x, y);
+  }
+
+  // Appends the objects that are still in sight to `targets`.
+  Scene warp(const Canvas& canvas, std::vector<Target>& targets) {
+    const Size frame = batch_.frame;
+    const auto [map, zoom] = draw_warp(limits_, canvas.size(), frame, random_);
+    for (const Annotation& object : canvas.objects()) {
+      const std::optional<Box> mapped = map_box(map, object.box);
+      if (!mapped) continue;
+      const Box box = mapped->clipped(static_cast<float>(frame.width), static_cast<float>(frame.height));
+      if (!survives(object.box, zoom, box)) continue;
+      Target& target = targets.emplace_back(target_in(frame, object.class_id, box));
+      if (flip_x_) target.box.x = 1 - target.box.x;
+      if (flip_y_) target.box.y = 1 - target.box.y;
+    }
+    const Size output = batch_.output;
+    const Homography to_output = Homography::translation(flip_x_ ? output.width : 0, flip_y_ ? output.height : 0) *
+                                 Homography::scaling((flip_x_ ? -1.0 : 1.0) * output.width / frame.width,
+                                                     (flip_y_ ? -1.0 : 1.0) * output.height / frame.height);
+    return canvas.view(to_output * map, output);
+  }
+
+  const Split& split_;
+  int image_size_;
+  const Augmentation& limits_;
+  const Schedule& schedule_;
+  const BatchPlan& batch_;
+  Random random_;
+  bool flip_x_, flip_y_;
+};
+
+Sample validation_sample(const Split& split, int image_size, int image, Size frame) {
+  const Canvas canvas = Canvas::letterbox(split, image_size, image, frame);
+  Sample sample{.recipe = {.width = frame.width, .height = frame.height}, .placement = canvas.placement()};
+  sample.recipe.scenes[0] = canvas.view({}, frame);
+  for (const Annotation& object : canvas.objects()) {
+    sample.targets.push_back(target_in(frame, object.class_id, object.box));
+  }
+  return sample;
+}
+
+}  // namespace
+
+Sample draw_sample(const Split& split, const LoaderOptions& options, const Schedule& schedule, const BatchPlan& batch,
+                   int slot) {
+  const int position = batch.first + slot;
+  const int image = schedule.order[position];
+  if (!options.training) return validation_sample(split, options.image_size, image, batch.frame);
+  return TrainingDraw(split, options, schedule, batch, position)(image);
+}
+
+}  // namespace yolamp

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <vector>
+
+#include "data/images/image.h"
+#include "data/loader.h"
+
+namespace yolamp {
+
+struct BatchPlan {
+  int first = 0, count = 0;  // positions in the order
+  Size frame;                // in which samples are composed
+  Size output;               // at which they are rendered; differs under multi_scale
+};
+
+// Which images an epoch visits, and in batches of what shape.
+struct Schedule {
+  int epoch = 0;
+  bool rectangular = false;
+  std::vector<int> order;
+  std::vector<BatchPlan> batches;
+};
+
+Schedule plan_epoch(const Split& split, const LoaderOptions& options, const Epoch& epoch);
+
+}  // namespace yolamp

@@ -1,0 +1,125 @@
+#include "data/shapes.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "common/random.h"
+
+namespace yolamp {
+namespace {
+
+constexpr int kSide = 128;
+enum Kind { kCircle, kSquare, kTriangle, kKinds };
+using Colour = std::array<float, 3>;
+
+float draw(Random& random, double low, double high) { return static_cast<float>(random.uniform(low, high)); }
+
+// One to four objects, whole and apart.
+std::vector<Annotation> lay_out(uint64_t seed) {
+  Random random{hash_name("shapes layout"), seed};
+  const size_t wanted = 1 + random.below(4);
+  std::vector<Annotation> objects;
+  for (int attempt = 0; attempt < 40 && objects.size() < wanted; ++attempt) {
+    const float side = draw(random, 20, 56);
+    const float x = draw(random, 1, kSide - 1 - side);
+    const float y = draw(random, 1, kSide - 1 - side);
+    const Box margin{x - 2, y - 2, x + side + 2, y + side + 2};
+    if (std::ranges::none_of(objects, [&](const Annotation& other) { return intersection(other.box, margin) > 0; })) {
+      objects.push_back({.box = {x, y, x + side, y + side}, .class_id = random.below(kKinds)});
+    }
+  }
+  return objects;
+}
+
+// How far (x, y), taken from the middle of a box of half-side `half`, lies inside the shape.
+float depth_inside(int kind, float half, float x, float y) {
+  if (kind == kCircle) return half - std::sqrt(x * x + y * y);
+  if (kind == kSquare) return half - std::max(std::abs(x), std::abs(y));
+  return std::min(half - y, (y + half - 2 * std::abs(x)) / std::sqrt(5.F));
+}
+
+void paint(Image& image, const Box& area, const Colour& colour, const auto& coverage) {
+  const Box bounds = area.clipped(kSide, kSide);
+  for (int y = static_cast<int>(bounds.y1); y < static_cast<int>(std::ceil(bounds.y2)); ++y) {
+    for (int x = static_cast<int>(bounds.x1); x < static_cast<int>(std::ceil(bounds.x2)); ++x) {
+      const float share = std::min(coverage(static_cast<float>(x) + 0.5F, static_cast<float>(y) + 0.5F), 1.F);
+      if (share <= 0) continue;
+      uint8_t* pixel = &image.pixels[size_t{3} * (y * kSide + x)];
+      for (size_t c = 0; c < 3; ++c) {
+        const auto under = static_cast<float>(pixel[c]);
+        pixel[c] = static_cast<uint8_t>(under + (colour[c] - under) * share);
+      }
+    }
+  }
+}
+
+Colour dark_colour(Random& random) { return {draw(random, 0, 110), draw(random, 0, 110), draw(random, 0, 110)}; }
+
+// One channel is above every background's, so that an object always stands out.
+Colour bright_colour(Random& random) {
+  Colour colour{draw(random, 40, 255), draw(random, 40, 255), draw(random, 40, 255)};
+  const int strongest = random.below(3);
+  colour[strongest] = draw(random, 200, 255);
+  return colour;
+}
+
+void paint_background(Image& image, Random& random) {
+  const Box whole{0, 0, kSide, kSide};
+  const Colour base = dark_colour(random);
+  for (size_t i = 0; i < image.pixels.size(); i += 3) {
+    for (size_t c = 0; c < 3; ++c) image.pixels[i + c] = static_cast<uint8_t>(base[c]);
+  }
+  const float across = draw(random, 0, 1);
+  paint(image, whole, dark_colour(random), [&](float x, float y) { return (across * x + (1 - across) * y) / kSide; });
+  for (int strokes = random.below(8); strokes > 0; --strokes) {
+    const Box dash = [&] {
+      const float x = draw(random, 0, kSide);
+      const float y = draw(random, 0, kSide);
+      const float length = draw(random, 10, 70);
+      const float thickness = draw(random, 1, 4);
+      return random.chance(0.5) ? Box::from_centre(x, y, length, thickness) : Box::from_centre(x, y, thickness, length);
+    }();
+    paint(image, dash, dark_colour(random), [](float /*x*/, float /*y*/) { return 1.F; });
+  }
+}
+
+Split make_split(std::string_view name, int count) {
+  Split split;
+  for (int index = 0; index < count; ++index) {
+    const uint64_t seed = Random{hash_name(name), static_cast<uint64_t>(index)}.next();
+    split.push_back({.path = fmt::format("{}/{}/{:04}", kShapesDataset, name, index),
+                     .width = kSide,
+                     .height = kSide,
+                     .annotations = lay_out(seed),
+                     .shapes_seed = seed});
+  }
+  return split;
+}
+
+}  // namespace
+
+Dataset shapes_dataset(const DatasetOptions& options) {
+  return {.names = {"circle", "square", "triangle"},
+          .train = make_split("train", options.train ? 1024 : 0),
+          .val = make_split("val", options.val ? 128 : 0),
+          .test = make_split("test", options.test ? 128 : 0)};
+}
+
+Image paint_shapes(uint64_t seed) {
+  Random random{hash_name("shapes colours"), seed};
+  Image image({kSide, kSide});
+  paint_background(image, random);
+  for (const Annotation& object : lay_out(seed)) {
+    const Box& box = object.box;
+    const float half = box.width() / 2;
+    paint(image, box, bright_colour(random), [&](float x, float y) {
+      return 0.5F + depth_inside(object.class_id, half, x - box.x1 - half, y - box.y1 - half);
+    });
+  }
+  return image;
+}
+
+}  // namespace yolamp
