@@ -25,9 +25,11 @@ std::string from_utf16(std::string_view bytes, bool little_endian) {
   std::string text;
   for (size_t i = 0; i + 1 < bytes.size(); i += 2) {
     uint32_t code = unit(i);
-    if (code >= 0xD800 && code < 0xDC00 && i + 3 < bytes.size()) {
+    if (code >= 0xD800 && code < 0xDC00 && i + 3 < bytes.size() && (unit(i + 2) & 0xFC00) == 0xDC00) {
       i += 2;
       code = 0x10000 + ((code & 0x3FF) << 10 | (unit(i) & 0x3FF));
+    } else if (code >= 0xD800 && code < 0xE000) {
+      code = 0xFFFD;  // half a pair
     }
     append_utf8(text, code);
   }

@@ -10,6 +10,7 @@
 #include <map>
 #include <set>
 #include <sstream>
+#include <utility>
 
 #include "common/files.h"
 #include "common/text.h"
@@ -22,7 +23,11 @@ class Yaml::Builder final : public YAML::EventHandler {
   Builder(std::string_view text, std::shared_ptr<const Source> source) : text_(text) {
     root_.source_ = std::move(source);
   }
-  Yaml take() { return std::move(root_); }
+  const Yaml& root() const { return root_; }
+  Yaml take() {
+    anchors_.clear();
+    return std::exchange(root_, node(YAML::Mark(), Type::null));
+  }
 
   Yaml node(const YAML::Mark& mark, Type type) const {
     Yaml result;
@@ -133,11 +138,17 @@ Yaml Yaml::parse(std::string_view text, std::string name, ErrorKind kind) {
   Builder builder(text, std::make_shared<const Source>(Source{std::move(name), kind}));
   std::istringstream stream{std::string(text)};
   try {
-    YAML::Parser(stream).HandleNextDocument(builder);
+    YAML::Parser parser(stream);
+    parser.HandleNextDocument(builder);
+    Yaml root = builder.take();
+    // A bare "---" at the end is harmless, but settings below one would be lost without a word.
+    if (parser.HandleNextDocument(builder) && !builder.root().is_null()) {
+      builder.root().fail("a second document starts here, and only one is read. Remove the '---' or what follows it.");
+    }
+    return root;
   } catch (const YAML::Exception& error) {
     builder.node(error.mark, Type::null).fail("this is not valid YAML: {}.", error.msg);
   }
-  return builder.take();
 }
 
 const std::string& Yaml::text() const {
