@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <span>
 #include <vector>
 
@@ -29,6 +30,23 @@ class Scorer {
   // Both in the image's own pixels. `image` breaks ties in confidence, so that the order of calls does not matter.
   void add(int image, std::span<const Detection> detections, std::span<const Annotation> truth);
   Metrics metrics() const;
+
+ private:
+  // What became of one detection. Bit i is for the i-th IoU threshold; with neither bit, it fell on a crowd.
+  struct Outcome {
+    float confidence = 0;
+    int image = 0;
+    int class_id = 0;
+    uint16_t right = 0;
+    uint16_t wrong = 0;
+  };
+
+  // Both take the outcomes most confident first.
+  static void score_average_precision(std::span<const Outcome> ranked, std::vector<Scores>& classes);
+  static void score_best_f1(std::span<const Outcome> ranked, std::vector<Scores>& classes);
+
+  Metrics counts_;  // of images and boxes alone
+  std::vector<Outcome> outcomes_;
 };
 
 }  // namespace yolamp

@@ -1,0 +1,98 @@
+#include "trainer/evaluation/nms.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "common/error.h"
+#include "kernels/math/anchor_head.h"
+
+namespace yolamp {
+namespace {
+
+constexpr size_t kMaxCandidates = 30'000;
+
+struct Candidate {
+  float score;
+  int row;
+  int class_id;
+
+  // Ranks lower. Of equal scores the earlier one wins, so that no result hangs on how a sort breaks ties.
+  bool operator<(const Candidate& other) const {
+    if (score != other.score) return score < other.score;
+    return row != other.row ? row > other.row : class_id > other.class_id;
+  }
+};
+
+// The best kMaxCandidates of those offered in row order. An untrained network offers millions, so the bar rises
+// whenever the list has been cut back, and most are turned away with one comparison.
+class Shortlist {
+ public:
+  explicit Shortlist(float bar) : bar_(bar) {}
+  bool admits(float score) const { return score > bar_; }
+
+  void offer(const Candidate& candidate) {
+    if (!admits(candidate.score)) return;
+    candidates_.push_back(candidate);
+    if (candidates_.size() == 2 * kMaxCandidates) cut_back();
+  }
+
+  std::vector<Candidate> take() {
+    if (candidates_.size() > kMaxCandidates) cut_back();
+    return std::move(candidates_);
+  }
+
+ private:
+  void cut_back() {
+    std::nth_element(candidates_.begin(), candidates_.begin() + kMaxCandidates - 1, candidates_.end(),
+                     [](const Candidate& a, const Candidate& b) { return b < a; });
+    candidates_.resize(kMaxCandidates);
+    bar_ = candidates_.back().score;
+  }
+
+  float bar_;
+  std::vector<Candidate> candidates_;
+};
+
+std::vector<Candidate> find_candidates(std::span<const float> rows, size_t width, const NmsOptions& options) {
+  Shortlist shortlist(options.confidence);
+  for (int row = 0; row < static_cast<int>(rows.size() / width); ++row) {
+    const std::span<const float> values = rows.subspan(row * width, width);
+    const float objectness = values[kObjectness];
+    if (!shortlist.admits(objectness)) continue;  // no score exceeds it
+    if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) continue;
+    const std::span<const float> classes = values.subspan(kFirstClass);
+    if (options.multi_label) {
+      for (int id = 0; id < std::ssize(classes); ++id) shortlist.offer({objectness * classes[id], row, id});
+    } else {
+      const auto best = std::ranges::max_element(classes);
+      shortlist.offer({objectness * *best, row, static_cast<int>(best - classes.begin())});
+    }
+  }
+  return shortlist.take();
+}
+
+}  // namespace
+
+std::vector<Detection> non_max_suppression(std::span<const float> rows, int classes, const NmsOptions& options) {
+  const size_t width = kFirstClass + static_cast<size_t>(classes);
+  require(classes > 0 && rows.size() % width == 0, "predictions come in whole rows");
+  // A heap, since the detections are usually complete long before the candidates run out.
+  std::vector<Candidate> heap = find_candidates(rows, width, options);
+  std::make_heap(heap.begin(), heap.end());
+
+  std::vector<Detection> detections;
+  std::vector<std::vector<Box>> kept_by_class(classes);
+  for (; !heap.empty() && std::ssize(detections) < options.max_detections; heap.pop_back()) {
+    std::pop_heap(heap.begin(), heap.end());
+    const Candidate& candidate = heap.back();
+    const std::span<const float> values = rows.subspan(candidate.row * width, width);
+    const Box box = Box::from_centre(values[0], values[1], values[2], values[3]);
+    std::vector<Box>& kept = kept_by_class[candidate.class_id];
+    if (std::ranges::any_of(kept, [&](const Box& better) { return iou(box, better) > options.iou; })) continue;
+    kept.push_back(box);
+    detections.push_back({.box = box, .class_id = candidate.class_id, .confidence = candidate.score});
+  }
+  return detections;
+}
+
+}  // namespace yolamp
