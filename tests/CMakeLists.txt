@@ -23,7 +23,7 @@ yolamp_tests(common yolamp_common)
 
 yolamp_tests(kernels yolamp_kernels)
 
-yolamp_tests(data yolamp_data deps::opencv)
+yolamp_tests(data yolamp_data deps::opencv deps::jpeg deps::highway)
 
 yolamp_tests(models yolamp_models deps::zip)
 
