@@ -7,6 +7,7 @@ option(YOLAMP_WERROR "Treat compiler warnings as errors" OFF)
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(Compiler)
 include(Dependencies)
+include(Cuda)
 
 # Each layer links only the ones above it here, so the linker enforces the layering.
 add_subdirectory(common)

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "kernels/backend.h"
 
@@ -18,5 +19,34 @@ struct DeviceOptions {
 std::unique_ptr<Backend> open_backend(const DeviceOptions& options);
 
 std::unique_ptr<Backend> open_cpu_backend(int threads = 0);
+
+struct GpuInfo {
+  int index = 0;  // as --device takes it
+  std::string name;
+  int sm = 0;        // 86 for compute capability 8.6
+  std::string uuid;  // "GPU-1a2b3c4d-..." or "MIG-..."
+  std::string pci;   // "0000:07:00.0"
+  size_t memory = 0;
+  bool usable = false;
+  std::string reason;  // if it is not usable: what was found, what is needed and the way out
+  int ordinal = 0;     // CUDA's own number for it
+};
+
+struct DeviceSurvey {
+  std::string cuda;           // this build's toolkit, "13.0"; empty in a CPU-only build
+  std::string architectures;  // that it has code for: "sm_75, sm_80, and PTX for sm_80 and later"
+  std::string driver;         // the newest CUDA that the driver runs, "13.0"; empty without a driver
+  std::string cudnn;          // its version and path; empty if it is missing, or there is no GPU to need it
+  std::vector<GpuInfo> gpus;  // the visible ones, by index
+  std::string problem;        // if there are none: why, and the way out
+  bool driver_fault = false;  // the driver is too old or broken, so GPUs may be there unseen
+  bool unused_cards = false;  // the machine has a card that `problem` tells of, which its owner may expect us to use
+};
+
+// Makes no context and never fails. So it cannot see that a GPU is full or taken: opening the GPU shows that.
+DeviceSurvey survey_devices();
+
+// "GPU 0 (NVIDIA A100, sm_80, PCI 0000:07:00.0, GPU-1a2b...)".
+std::string to_string(const GpuInfo& gpu);
 
 }  // namespace yolamp

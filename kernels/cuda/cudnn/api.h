@@ -28,8 +28,6 @@ struct CudnnApi {
 #undef YOLAMP_MEMBER
   std::string path;  // as it was opened
 
-  // "9.19.0".
-  std::string version() const;
   // The status's name, and cuDNN's own account of its last failure.
   std::string explain(cudnnStatus_t status) const;
   void check(cudnnStatus_t status, const char* action) const;

@@ -1,0 +1,111 @@
+#include <map>
+
+#include "common/error.h"
+#include "kernels/cuda/cudnn/convolution.h"
+#include "kernels/cuda/ops/ops.h"
+#include "kernels/cuda/uploader.h"
+#include "kernels/discovery/choice.h"
+#include "kernels/discovery/compatibility.h"
+#include "kernels/gpu.h"
+
+namespace yolamp {
+namespace cuda {
+namespace {
+
+class CudaBackend final : public Backend {
+ public:
+  CudaBackend(const GpuInfo& gpu, int multiprocessors, bool deterministic)
+      : gpu_(gpu), stream_(gpu.ordinal, multiprocessors), uploader_(stream_), cudnn_(stream_, gpu, deterministic) {}
+  // Queued work still uses the plans and the handle.
+  ~CudaBackend() override { stream_.drain(); }
+
+  std::string description() const override { return to_string(gpu_); }
+  bool is_gpu() const override { return true; }
+  PrecisionSupport support(DType dtype) const override { return gpu_precision_support(gpu_.sm, dtype); }
+  // Fewer would miss the tensor cores.
+  int image_channels() const override { return kChannelAlignment; }
+
+  size_t free_memory() const override { return stream_.free_memory(); }
+  Memory allocate(size_t bytes) override { return stream_.allocate(bytes); }
+  void upload(void* destination, const void* host, size_t bytes) override {
+    uploader_.upload(destination, host, bytes);
+  }
+  void download(void* host, const void* source, size_t bytes) override {
+    if (bytes > 0) {
+      check(cudaMemcpyAsync(host, source, bytes, cudaMemcpyDeviceToHost, stream_.bind()), "a copy from the GPU");
+    }
+    stream_.wait();
+  }
+  void copy(void* destination, const void* source, size_t bytes) override {
+    if (bytes == 0) return;
+    check(cudaMemcpyAsync(destination, source, bytes, cudaMemcpyDeviceToDevice, stream_.bind()), "a copy on the GPU");
+  }
+  void fill(void* destination, uint8_t byte, size_t bytes) override { stream_.fill(destination, byte, bytes); }
+  void wait() override { stream_.wait(); }
+  double time_ms(const std::function<void()>& work) override { return stream_.time_ms(work); }
+
+  Convolution& convolution(const ConvSpec& spec) override {
+    std::unique_ptr<Convolution>& made = convolutions_[spec];
+    if (!made) made = make_convolution(cudnn_, spec);
+    return *made;
+  }
+
+  void run(const op::ScaleImages& op) override { enqueue(stream_, op); }
+  void run(const op::Add& op) override { enqueue(stream_, op); }
+  void run(const op::Cast& op) override { enqueue(stream_, op); }
+  void run(const op::BatchStatistics& op) override { enqueue(stream_, op); }
+  void run(const op::NormAct& op) override { enqueue(stream_, op); }
+  void run(const op::NormActBackward& op) override { enqueue(stream_, op); }
+  void run(const op::MaxPool& op) override { enqueue(stream_, op); }
+  void run(const op::MaxPoolBackward& op) override { enqueue(stream_, op); }
+  void run(const op::Upsample& op) override { enqueue(stream_, op); }
+  void run(const op::UpsampleBackward& op) override { enqueue(stream_, op); }
+  void run(const op::AnchorLoss& op) override { enqueue(stream_, op); }
+  void run(const op::AnchorDecode& op) override { enqueue(stream_, op); }
+  void run(const op::Update& op) override { enqueue(stream_, op); }
+
+ private:
+  GpuInfo gpu_;
+  Stream stream_;
+  Uploader uploader_;
+  CudnnContext cudnn_;
+  std::map<ConvSpec, std::unique_ptr<Convolution>> convolutions_;
+};
+
+// The failures that only show once there is a context, and that have a way out.
+void make_context(const GpuInfo& gpu) {
+  cudaError_t status = cudaSetDevice(gpu.ordinal);
+  if (status == cudaSuccess) status = probe_kernels();
+  if (status == cudaSuccess) return;
+  ignore(cudaGetLastError());
+  switch (status) {
+    case cudaErrorMemoryAllocation:
+      fail(ErrorKind::device, "It has too little free memory even to start. See with nvidia-smi what is using it.");
+    case cudaErrorDevicesUnavailable:
+      fail(ErrorKind::device, "Another process has it to itself, or its compute mode forbids use. See nvidia-smi.");
+    case cudaErrorNoKernelImageForDevice:
+    case cudaErrorInvalidDeviceFunction:
+    case cudaErrorUnsupportedPtxVersion:
+    case cudaErrorJitCompilerNotFound:
+      fail(ErrorKind::device, "This build has no code for it: {}.\nBuild with -DCMAKE_CUDA_ARCHITECTURES={}.",
+           cudaGetErrorString(status), gpu.sm);
+    default:
+      check(status, "making a context");
+  }
+}
+
+}  // namespace
+}  // namespace cuda
+
+std::unique_ptr<Backend> open_gpu_backend(const GpuInfo& gpu, bool deterministic) {
+  try {
+    cuda::make_context(gpu);
+    cudaDeviceProp properties{};
+    cuda::check(cudaGetDeviceProperties(&properties, gpu.ordinal), "reading the GPU's properties");
+    return std::make_unique<cuda::CudaBackend>(gpu, properties.multiProcessorCount, deterministic);
+  } catch (const Error& error) {
+    fail(error.kind(), "{} cannot be used. {}", short_name(gpu), error.what());
+  }
+}
+
+}  // namespace yolamp

@@ -1,0 +1,43 @@
+#include "kernels/cuda/cudnn/context.h"
+
+#include <array>
+
+#include "common/files.h"
+
+namespace yolamp::cuda {
+
+CudnnContext::CudnnContext(Stream& stream, const GpuInfo& gpu, bool deterministic)
+    : stream_(stream),
+      api_(load_cudnn()),
+      handle_(make_handle()),
+      planner_(api_, handle_.get(), EngineRules::for_card(gpu.memory, deterministic)),
+      cache_(cache_folder(), fmt::format("{} sm{} x{} cudnn{} cuda{}", gpu.name, gpu.sm, stream.multiprocessors(),
+                                         api_.cudnnGetVersion(), api_.cudnnGetCudartVersion())) {}
+
+CudnnContext::Handle CudnnContext::make_handle() const {
+  cudaStream_t stream = stream_.bind();
+  cudnnHandle_t raw = nullptr;
+  api_.check(api_.cudnnCreate(&raw), "starting");
+  Handle handle(raw, api_.cudnnDestroy);
+  api_.check(api_.cudnnSetStream(raw, stream), "taking a stream");
+  return handle;
+}
+
+const Planner& CudnnContext::planner() const {
+  stream_.bind();
+  return planner_;
+}
+
+cudnnStatus_t CudnnContext::execute(const EnginePlan& plan, const ConvOperands& operands) const {
+  stream_.bind();
+  Descriptor pack(api_, CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
+  pack.set_all(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64,
+               std::array<int64_t, 3>{kInputId, kWeightsId, kOutputId})
+      .set_all(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR,
+               std::array{operands.input, operands.weights, operands.output})
+      .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, operands.workspace)
+      .finalize();
+  return api_.cudnnBackendExecute(handle_.get(), plan.descriptor.get(), pack.get());
+}
+
+}  // namespace yolamp::cuda

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "kernels/cuda/cudnn/engine_cache.h"
+#include "kernels/cuda/cudnn/planner.h"
+#include "kernels/cuda/stream.h"
+#include "kernels/device.h"
+
+namespace yolamp::cuda {
+
+// What the convolutions of one backend share.
+class CudnnContext {
+ public:
+  CudnnContext(Stream& stream, const GpuInfo& gpu, bool deterministic);
+  CudnnContext(const CudnnContext&) = delete;
+  CudnnContext& operator=(const CudnnContext&) = delete;
+
+  Stream& stream() const { return stream_; }
+  const CudnnApi& api() const { return api_; }
+  // Also selects the GPU, which planning needs.
+  const Planner& planner() const;
+  EngineCache& cache() { return cache_; }
+
+  // Queues `plan`, or says why not. Ignores the bias.
+  cudnnStatus_t execute(const EnginePlan& plan, const ConvOperands& operands) const;
+
+ private:
+  using Handle = std::unique_ptr<std::remove_pointer_t<cudnnHandle_t>, decltype(CudnnApi::cudnnDestroy)>;
+
+  Handle make_handle() const;
+
+  Stream& stream_;
+  CudnnApi api_;
+  Handle handle_;
+  Planner planner_;
+  EngineCache cache_;
+};
+
+}  // namespace yolamp::cuda

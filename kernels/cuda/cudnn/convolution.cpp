@@ -1,0 +1,200 @@
+#include "kernels/cuda/cudnn/convolution.h"
+
+#include <algorithm>
+#include <limits>
+#include <list>
+
+#include "common/error.h"
+#include "common/log.h"
+#include "kernels/cuda/ops/ops.h"
+
+namespace yolamp::cuda {
+namespace {
+
+constexpr size_t kAlignment = 256;
+constexpr int kEnginesTimed = 6;
+constexpr int kRunsTimed = 3;
+
+struct Candidate {
+  Engine engine;
+  std::optional<EnginePlan> plan;  // made when it is first needed
+};
+
+class CudnnConvolution final : public Convolution {
+ public:
+  CudnnConvolution(CudnnContext& context, const ConvSpec& spec)
+      : context_(context), stream_(context.stream()), spec_(spec) {
+    for (Engine& engine : context.planner().engines(spec)) candidates_.push_back({std::move(engine)});
+    if (first_planned(candidates_.begin()) == candidates_.end()) {
+      fail(ErrorKind::device, "cuDNN has no {}engine for {} in {} on this GPU{}.",
+           context.planner().rules().deterministic ? "deterministic " : "", to_string(spec), name_of(spec.dtype),
+           refusal_.empty() ? "" : fmt::format(". The last one refused: {}", refusal_));
+    }
+  }
+
+  size_t workspace_bytes() const override { return own_workspace_ ? 0 : workspace_of(candidates_.front()); }
+  std::string engine() const override { return candidates_.front().engine.name; }
+
+  void run(const ConvOperands& given) override {
+    ConvOperands operands = given;
+    while (true) {
+      if (own_workspace_) operands.workspace = own_workspace_.get();
+      const cudnnStatus_t status = multiply(candidates_.front(), operands);
+      if (status == CUDNN_STATUS_SUCCESS) break;
+      replace_failed_engine(status);
+    }
+    if (!spec_.bias) return;
+    const Tensor output = Tensor::packed(operands.output, spec_.dtype, spec_.output());
+    if (spec_.pass == ConvPass::forward) add_bias(stream_, output, operands.bias);
+    if (spec_.pass == ConvPass::weight_gradient) add_channel_sums(stream_, output, operands.bias);
+  }
+
+  void tune() override {
+    if (context_.planner().rules().deterministic || std::exchange(tuned_, true)) return;
+    const std::string known = context_.cache().find(spec_);
+    auto best = std::ranges::find_if(candidates_, [&](const Candidate& each) { return each.engine.name == known; });
+    if (best == candidates_.end() || !make_plan(*best)) best = fastest();
+    if (best != candidates_.end()) use(best);
+  }
+
+  bool reject_engine() override {
+    const auto next = first_planned(std::next(candidates_.begin()));
+    if (next == candidates_.end()) return false;
+    // Queued work may still use the plan.
+    stream_.wait();
+    candidates_.pop_front();
+    use(next);
+    return true;
+  }
+
+ private:
+  using Place = std::list<Candidate>::iterator;
+
+  bool make_plan(Candidate& candidate) {
+    if (!candidate.plan) candidate.plan = context_.planner().plan(candidate.engine, refusal_);
+    return candidate.plan.has_value();
+  }
+
+  // Drops the candidates on the way that have no plan.
+  Place first_planned(Place place) {
+    while (place != candidates_.end() && !make_plan(*place)) place = candidates_.erase(place);
+    return place;
+  }
+
+  static const EnginePlan& plan_of(const Candidate& candidate) {
+    if (!candidate.plan) fail(ErrorKind::internal, "engine {} is used without a plan", candidate.engine.name);
+    return *candidate.plan;
+  }
+
+  void use(Place place) {
+    candidates_.splice(candidates_.begin(), candidates_, place);
+    own_workspace_.reset();
+  }
+
+  size_t bytes_of(const Shape& shape) const { return shape.elements() * size_of(spec_.dtype); }
+
+  // A result that we add to its destination ourselves goes first to the start of the workspace.
+  size_t staged_bytes(const Candidate& candidate) const {
+    if (spec_.pass == ConvPass::weight_gradient) return round_up(bytes_of(spec_.weights()), kAlignment);
+    const bool staged = spec_.pass == ConvPass::input_gradient && spec_.accumulate && !candidate.engine.adds;
+    return staged ? round_up(bytes_of(spec_.input), kAlignment) : 0;
+  }
+
+  size_t workspace_of(const Candidate& candidate) const {
+    return staged_bytes(candidate) + plan_of(candidate).workspace_bytes;
+  }
+
+  // All of the pass but the bias.
+  cudnnStatus_t multiply(const Candidate& candidate, const ConvOperands& operands) {
+    const size_t staged = staged_bytes(candidate);
+    if (staged == 0) return context_.execute(plan_of(candidate), operands);
+    ConvOperands redirected = operands;
+    (spec_.pass == ConvPass::weight_gradient ? redirected.weights : redirected.input) = operands.workspace;
+    redirected.workspace = static_cast<std::byte*>(operands.workspace) + staged;
+    const cudnnStatus_t status = context_.execute(plan_of(candidate), redirected);
+    if (status != CUDNN_STATUS_SUCCESS) return status;
+    if (spec_.pass == ConvPass::weight_gradient) {
+      add_to_floats(stream_, operands.workspace, spec_.dtype, spec_.weights().elements(),
+                    static_cast<float*>(operands.weights));
+    } else {
+      const Tensor sum = Tensor::packed(operands.input, spec_.dtype, spec_.input);
+      enqueue(stream_, op::Add{sum, Tensor::packed(operands.workspace, spec_.dtype, spec_.input), sum});
+    }
+    return status;
+  }
+
+  void replace_failed_engine(cudnnStatus_t status) {
+    const std::string failure = fmt::format("cuDNN's engine {} failed in {} in {}: {}", engine(), to_string(spec_),
+                                            name_of(spec_.dtype), context_.api().explain(status));
+    // An engine that got as far as launching may have added a part of its result.
+    const bool spoiled =
+        candidates_.front().engine.adds && CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_EXECUTION_FAILED;
+    const size_t promised = workspace_bytes();
+    if (spoiled || !reject_engine()) fail(ErrorKind::device, "{}.", failure);
+    // The caller has laid out its memory for the old engine.
+    if (workspace_bytes() > promised) own_workspace_ = stream_.allocate(workspace_bytes());
+    log::warn("{}. Using {} instead.", failure, engine());
+  }
+
+  // In milliseconds. Infinite if it fails.
+  double time_of(const Candidate& candidate, const ConvOperands& operands) {
+    constexpr double kNever = std::numeric_limits<double>::infinity();
+    // The first run loads the engine's code.
+    bool works = multiply(candidate, operands) == CUDNN_STATUS_SUCCESS;
+    const double time = stream_.time_ms([&] {
+      for (int i = 0; i < kRunsTimed && works; ++i) works = multiply(candidate, operands) == CUDNN_STATUS_SUCCESS;
+    });
+    return works ? time : kNever;
+  }
+
+  Memory try_zeros(size_t bytes) const {
+    Memory memory = stream_.try_allocate(bytes);
+    if (memory) stream_.fill(memory.get(), 0, bytes);
+    return memory;
+  }
+
+  // Of the first few that work. None where there is no memory to time them in.
+  Place fastest() {
+    const Memory input = try_zeros(bytes_of(spec_.input));
+    const Memory weights = try_zeros(spec_.weights().elements() * sizeof(float));
+    const Memory output = try_zeros(bytes_of(spec_.output()));
+    if (!input || !weights || !output) return candidates_.end();
+    auto best = candidates_.end();
+    double best_time = std::numeric_limits<double>::infinity();
+    bool fair = true;
+    int timed = 0;
+    for (auto place = candidates_.begin(); timed < kEnginesTimed && (place = first_planned(place)) != candidates_.end();
+         ++place) {
+      const Memory workspace = stream_.try_allocate(workspace_of(*place));
+      if (!workspace && workspace_of(*place) > 0) {
+        fair = false;
+        continue;
+      }
+      const double time = time_of(*place, {input.get(), weights.get(), output.get(), nullptr, workspace.get()});
+      if (std::isfinite(time)) ++timed;
+      if (time < best_time) {
+        best = place;
+        best_time = time;
+      }
+    }
+    // A choice that lack of memory made is not one for later runs.
+    if (fair && best != candidates_.end()) context_.cache().store(spec_, best->engine.name);
+    return best;
+  }
+
+  CudnnContext& context_;
+  Stream& stream_;
+  ConvSpec spec_;
+  std::list<Candidate> candidates_;  // the first is in use, and has a plan
+  Memory own_workspace_;             // only after an engine has failed in run()
+  std::string refusal_;
+  bool tuned_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Convolution> make_convolution(CudnnContext& context, const ConvSpec& spec) {
+  return std::make_unique<CudnnConvolution>(context, spec);
+}
+
+}  // namespace yolamp::cuda

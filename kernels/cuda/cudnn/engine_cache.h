@@ -1,0 +1,30 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "kernels/convolution.h"
+
+namespace yolamp::cuda {
+
+// The fastest engine of each convolution that was timed, kept between runs. It is only a hint: a file that is missing,
+// damaged, of another version or not writable costs some timing, and so does an entry lost to a concurrent job.
+class EngineCache {
+ public:
+  // `machine` names the kind of card and the cuDNN version. Without a folder, nothing is kept.
+  EngineCache(const std::optional<std::filesystem::path>& folder, const std::string& machine);
+
+  // Empty if there is none.
+  std::string find(const ConvSpec& spec) const;
+  void store(const ConvSpec& spec, const std::string& engine);
+
+ private:
+  void read();
+
+  std::filesystem::path path_;
+  std::map<std::string, std::string> engines_;
+};
+
+}  // namespace yolamp::cuda

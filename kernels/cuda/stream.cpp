@@ -1,0 +1,104 @@
+#include "kernels/cuda/stream.h"
+
+#include "common/error.h"
+#include "common/text.h"
+
+namespace yolamp::cuda {
+
+void check(cudaError_t status, const char* action) {
+  if (status == cudaSuccess) return;
+  ignore(cudaGetLastError());
+  fail(ErrorKind::device, "CUDA failed in {}: {} ({}).", action, cudaGetErrorString(status), cudaGetErrorName(status));
+}
+
+Stream::Stream(int ordinal, int multiprocessors) : ordinal_(ordinal), multiprocessors_(multiprocessors) {
+  bind();
+  check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), "making a stream");
+}
+
+Stream::~Stream() {
+  scratch_.reset();
+  drain();
+  ignore(cudaStreamDestroy(stream_));
+}
+
+cudaStream_t Stream::bind() const {
+  check(cudaSetDevice(ordinal_), "selecting the GPU");
+  return stream_;
+}
+
+void Stream::wait() const { check(cudaStreamSynchronize(bind()), "the work queued on the GPU"); }
+
+void Stream::drain() const noexcept {
+  ignore(cudaSetDevice(ordinal_));
+  ignore(cudaStreamSynchronize(stream_));
+}
+
+size_t Stream::free_memory() const {
+  bind();
+  size_t free = 0;
+  size_t total = 0;
+  check(cudaMemGetInfo(&free, &total), "reading the GPU's free memory");
+  return free;
+}
+
+Memory Stream::try_allocate(size_t bytes) const {
+  if (bytes == 0) return nullptr;
+  bind();
+  void* data = nullptr;
+  const cudaError_t status = cudaMalloc(&data, bytes);
+  if (status == cudaErrorMemoryAllocation) {
+    ignore(cudaGetLastError());
+    return nullptr;
+  }
+  check(status, "allocating GPU memory");
+  return {data, [this](void* pointer) {
+            drain();
+            ignore(cudaFree(pointer));
+          }};
+}
+
+Memory Stream::allocate(size_t bytes) const {
+  Memory memory = try_allocate(bytes);
+  if (!memory && bytes > 0) {
+    fail(ErrorKind::device,
+         "The GPU is out of memory: {} more is needed, and {} is free.\n"
+         "Lower --batch-size or --imgsz, or see with nvidia-smi what else is using it.",
+         format_bytes(bytes), format_bytes(free_memory()));
+  }
+  return memory;
+}
+
+void Stream::fill(void* destination, uint8_t byte, size_t bytes) const {
+  if (bytes > 0) check(cudaMemsetAsync(destination, byte, bytes, bind()), "filling GPU memory");
+}
+
+void* Stream::scratch(size_t bytes) {
+  if (bytes > scratch_bytes_) {
+    const size_t rounded = round_up(bytes, size_t{1} << 20);
+    scratch_ = allocate(rounded);
+    scratch_bytes_ = rounded;
+  }
+  return scratch_.get();
+}
+
+Event Stream::make_event(unsigned flags) const {
+  bind();
+  cudaEvent_t event = nullptr;
+  check(cudaEventCreateWithFlags(&event, flags), "making an event");
+  return Event(event);
+}
+
+double Stream::time_ms(const std::function<void()>& enqueue) const {
+  const Event start = make_event(cudaEventDefault);
+  const Event stop = make_event(cudaEventDefault);
+  check(cudaEventRecord(start.get(), bind()), "starting a timer");
+  enqueue();
+  check(cudaEventRecord(stop.get(), bind()), "stopping a timer");
+  check(cudaEventSynchronize(stop.get()), "the work being timed");
+  float milliseconds = 0;
+  check(cudaEventElapsedTime(&milliseconds, start.get(), stop.get()), "reading a timer");
+  return milliseconds;
+}
+
+}  // namespace yolamp::cuda

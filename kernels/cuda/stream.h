@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <functional>
+#include <memory>
+
+#include "kernels/backend.h"
+
+namespace yolamp::cuda {
+
+// Anything but success is a device error that names `action`.
+void check(cudaError_t status, const char* action);
+
+// For clean-up, which cannot throw. What makes it fail is lasting, so the next checked call reports it.
+inline void ignore(cudaError_t /*status*/) {}
+
+struct DestroyEvent {
+  void operator()(cudaEvent_t event) const { ignore(cudaEventDestroy(event)); }
+};
+using Event = std::unique_ptr<CUevent_st, DestroyEvent>;
+
+// The queue of work on one GPU, and the memory that the work uses.
+class Stream {
+ public:
+  Stream(int ordinal, int multiprocessors);
+  Stream(const Stream&) = delete;
+  Stream& operator=(const Stream&) = delete;
+  ~Stream();
+
+  // Also makes its GPU the calling thread's, or CUDA would make a context on GPU 0 for a new thread.
+  cudaStream_t bind() const;
+  int multiprocessors() const { return multiprocessors_; }
+  void wait() const;
+  // As wait(), for clean-up.
+  void drain() const noexcept;
+
+  size_t free_memory() const;
+  Memory allocate(size_t bytes) const;
+  // Null where memory is short.
+  Memory try_allocate(size_t bytes) const;
+  void fill(void* destination, uint8_t byte, size_t bytes) const;
+  // For one op's intermediate results, until the next call. It only grows, so a steady step allocates nothing.
+  void* scratch(size_t bytes);
+
+  Event make_event(unsigned flags) const;
+  double time_ms(const std::function<void()>& enqueue) const;
+
+ private:
+  int ordinal_;
+  int multiprocessors_;
+  cudaStream_t stream_ = nullptr;
+  Memory scratch_;
+  size_t scratch_bytes_ = 0;
+};
+
+}  // namespace yolamp::cuda

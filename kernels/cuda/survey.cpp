@@ -1,0 +1,112 @@
+#include <cuda_runtime_api.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "common/error.h"
+#include "common/text.h"
+#include "kernels/cuda/cudnn/api.h"
+#include "kernels/cuda/stream.h"
+#include "kernels/discovery/compatibility.h"
+#include "kernels/discovery/pci_cards.h"
+
+// None of the runtime calls in this file makes a context.
+namespace yolamp {
+namespace {
+
+std::string uuid_of(const cudaDeviceProp& properties) {
+  std::string text = std::string_view(properties.name).find(" MIG ") != std::string_view::npos ? "MIG" : "GPU";
+  for (size_t i = 0; i < sizeof properties.uuid.bytes; ++i) {
+    if (i == 0 || i == 4 || i == 6 || i == 8 || i == 10) text += '-';
+    text += fmt::format("{:02x}", static_cast<unsigned char>(properties.uuid.bytes[i]));
+  }
+  return text;
+}
+
+cudaError_t list_gpus(std::vector<GpuInfo>& gpus) {
+  int count = 0;
+  if (const cudaError_t status = cudaGetDeviceCount(&count); status != cudaSuccess) return status;
+  for (int ordinal = 0; ordinal < count; ++ordinal) {
+    cudaDeviceProp properties{};
+    if (const cudaError_t status = cudaGetDeviceProperties(&properties, ordinal); status != cudaSuccess) return status;
+    gpus.push_back({.name = properties.name,
+                    .sm = properties.major * 10 + properties.minor,
+                    .uuid = uuid_of(properties),
+                    .pci = fmt::format("{:04x}:{:02x}:{:02x}.0", properties.pciDomainID, properties.pciBusID,
+                                       properties.pciDeviceID),
+                    .memory = properties.totalGlobalMem,
+                    .ordinal = ordinal});
+  }
+  // Left to itself CUDA puts the fastest card first, and nvidia-smi does not.
+  if (std::getenv("CUDA_VISIBLE_DEVICES") == nullptr && std::getenv("CUDA_DEVICE_ORDER") == nullptr) {
+    std::ranges::sort(gpus, {}, [](const GpuInfo& gpu) { return std::pair(gpu.pci, gpu.ordinal); });
+  }
+  for (int index = 0; index < count; ++index) gpus[index].index = index;
+  return count > 0 ? cudaSuccess : cudaErrorNoDevice;
+}
+
+void explain_absence(DeviceSurvey& survey, cudaError_t status, int driver) {
+  const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
+  const bool hidden = visible != nullptr && (trim(visible).empty() || trim(visible).starts_with('-'));
+  if (driver == 0) {
+    survey.problem = driver_obstacle(0, CUDART_VERSION);
+  } else if (status == cudaErrorStubLibrary) {
+    survey.problem =
+        "The libcuda.so.1 on the library path is the toolkit's stub, not a driver.\n"
+        "Take its stubs folder out of LD_LIBRARY_PATH.";
+  } else if (visible != nullptr && (hidden || status == cudaErrorNoDevice)) {
+    survey.problem = fmt::format(
+        "No GPU is visible with CUDA_VISIBLE_DEVICES='{}'.\nUnset it, or name a GPU that nvidia-smi -L lists.",
+        visible);
+  } else if (status == cudaErrorNoDevice) {
+    survey.problem =
+        "No GPU is visible, though the NVIDIA driver is installed.\n"
+        "See what nvidia-smi says; in a Slurm job, ask for one with --gres=gpu:1.";
+  } else {
+    survey.driver_fault = true;
+    survey.problem = status == cudaErrorInsufficientDriver
+                         ? driver_obstacle(driver, CUDART_VERSION)
+                         : fmt::format(
+                               "The NVIDIA driver cannot list the GPUs: {} ({}).\n"
+                               "See what nvidia-smi says; after a driver update, the machine needs a restart.",
+                               cudaGetErrorString(status), cudaGetErrorName(status));
+  }
+  if (!hidden) note_unused_cards(survey, find_pci_cards());
+}
+
+void find_cudnn(GpuSoftware& software) {
+  try {
+    const cuda::CudnnApi api = cuda::load_cudnn();
+    software.cudnn = static_cast<int>(api.cudnnGetVersion());
+    software.cudnn_toolkit = static_cast<int>(api.cudnnGetCudartVersion());
+    software.cudnn_path = api.path;
+  } catch (const Error& error) {
+    software.cudnn_problem = error.what();
+  }
+}
+
+}  // namespace
+
+DeviceSurvey survey_devices() {
+  GpuSoftware software{.architectures = Architectures::parse(YOLAMP_CUDA_ARCHITECTURES), .toolkit = CUDART_VERSION};
+  if (cudaDriverGetVersion(&software.driver) != cudaSuccess) software.driver = 0;
+  DeviceSurvey survey{.cuda = cuda_version_text(software.toolkit),
+                      .architectures = to_string(software.architectures),
+                      .driver = software.driver > 0 ? cuda_version_text(software.driver) : ""};
+  if (const cudaError_t status = list_gpus(survey.gpus); status != cudaSuccess) {
+    cuda::ignore(cudaGetLastError());
+    survey.gpus.clear();
+    explain_absence(survey, status, software.driver);
+    return survey;
+  }
+  find_cudnn(software);
+  if (software.cudnn > 0)
+    survey.cudnn = fmt::format("{} ({})", cudnn_version_text(software.cudnn), software.cudnn_path);
+  for (GpuInfo& gpu : survey.gpus) {
+    gpu.reason = obstacle_for(gpu, software);
+    gpu.usable = gpu.reason.empty();
+  }
+  return survey;
+}
+
+}  // namespace yolamp

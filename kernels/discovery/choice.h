@@ -1,0 +1,34 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "kernels/device.h"
+
+// From what was typed after --device, and what the machine has, to the GPU that is meant.
+namespace yolamp {
+
+struct DeviceRequest {
+  enum class Kind { automatic, cpu, index, uuid };
+
+  Kind kind = Kind::automatic;
+  int index = 0;
+  std::string uuid;  // "GPU-" or "MIG-", then at least the start of one in lower case
+};
+
+// Anything but one device is a usage error.
+DeviceRequest parse_device(std::string_view text);
+
+// The GPU that was named, usable or not; or for `auto` all of them, and none if it means the CPU.
+// Where no GPU answers to the request, a device error says why and lists those that there are.
+std::vector<GpuInfo> gpus_to_try(const DeviceRequest& request, const DeviceSurvey& survey);
+
+// "Or use --device 1 (NVIDIA T4), or --device cpu."
+std::string other_devices(const DeviceSurvey& survey, std::span<const GpuInfo> tried);
+
+// "GPU 1 (TITAN Xp, sm_61)".
+std::string short_name(const GpuInfo& gpu);
+
+}  // namespace yolamp
