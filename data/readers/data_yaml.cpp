@@ -140,6 +140,11 @@ std::vector<std::string> DataYaml::names() const {
   if (count != nullptr && count->integer() != std::ssize(names)) {
     count->fail("nc is {}, but 'names' has {}. Correct one of them, or remove nc.", count->integer(), names.size());
   }
+  for (size_t id = 0; id < names.size(); ++id) {
+    if (!trim(names[id]).empty()) continue;
+    names[id] = fmt::format("class{}", id);
+    log::warn("{}: class {} has an empty name, so it is called {}.", given.where(), id, names[id]);
+  }
   return names;
 }
 

@@ -120,6 +120,7 @@ TEST_F(Layout, KeepsNamesAsTyped) {
   EXPECT_EQ(load("train: images\nval: images\nnc: 4\nnames: [no, on, 007, null]").names, names);
   EXPECT_EQ(load("train: images\nvalid: images\nnames: {2: 007, 0: no, 3: null, 1: on}").names, names);
   EXPECT_EQ(load("train: images\nval: images\nnc: 2").names.size(), 2);
+  EXPECT_EQ(load("train: images\nval: images\nnames:\n  0: a\n  1:\n").names[1], "class1");
 }
 
 TEST_F(Layout, BecomesOneClassOnRequest) {
