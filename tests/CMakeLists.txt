@@ -21,10 +21,17 @@ endfunction()
 
 yolamp_tests(common yolamp_common)
 
-yolamp_tests(kernels yolamp_kernels)
+yolamp_tests(kernels yolamp_gpu)
 
 yolamp_tests(data yolamp_data deps::opencv deps::jpeg deps::highway)
 
 yolamp_tests(models yolamp_models deps::zip)
 
 yolamp_tests(trainer yolamp_trainer)
+
+# cuDNN plans without a GPU, but the library must be there.
+if(YOLAMP_HAS_CUDA AND CUDNN_LIBRARY)
+  yolamp_tests(cudnn yolamp_gpu yolamp_cuda_headers)
+  set_property(SOURCE cudnn/planning.cpp PROPERTY COMPILE_DEFINITIONS
+               YOLAMP_DESCRIBED_CARDS="${CMAKE_CURRENT_SOURCE_DIR}/cudnn/devices")
+endif()

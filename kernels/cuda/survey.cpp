@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "common/error.h"
+#include "common/files.h"
 #include "common/text.h"
 #include "kernels/cuda/cudnn/api.h"
 #include "kernels/cuda/stream.h"
@@ -92,7 +93,8 @@ DeviceSurvey survey_devices() {
   if (cudaDriverGetVersion(&software.driver) != cudaSuccess) software.driver = 0;
   DeviceSurvey survey{.cuda = cuda_version_text(software.toolkit),
                       .architectures = to_string(software.architectures),
-                      .driver = software.driver > 0 ? cuda_version_text(software.driver) : ""};
+                      .driver = software.driver > 0 ? cuda_version_text(software.driver) : "",
+                      .visible = environment("CUDA_VISIBLE_DEVICES")};
   if (const cudaError_t status = list_gpus(survey.gpus); status != cudaSuccess) {
     cuda::ignore(cudaGetLastError());
     survey.gpus.clear();

@@ -5,7 +5,6 @@
 #include <optional>
 
 #include "common/error.h"
-#include "common/files.h"
 #include "common/text.h"
 
 namespace yolamp {
@@ -29,15 +28,15 @@ std::optional<DeviceRequest> parse_gpu(std::string_view text) {
 }
 
 // A MIG instance may report its card's UUID. It is then known by the entry of CUDA_VISIBLE_DEVICES that showed it.
-bool answers_to(const GpuInfo& gpu, const std::string& uuid) {
+bool answers_to(const GpuInfo& gpu, const std::string& uuid, const DeviceSurvey& survey) {
   if (gpu.uuid.compare(kUuidPrefix, uuid.size() - kUuidPrefix, uuid, kUuidPrefix) == 0) return true;
-  const std::string visible = lower_case(environment("CUDA_VISIBLE_DEVICES"));
+  const std::string visible = lower_case(survey.visible);
   const std::vector<std::string_view> entries = split(visible, ',');
   return gpu.ordinal < std::ssize(entries) && trim(entries[gpu.ordinal]).starts_with(lower_case(uuid));
 }
 
 std::string visible_gpus(const DeviceSurvey& survey) {
-  const std::string visible = environment("CUDA_VISIBLE_DEVICES");
+  const std::string& visible = survey.visible;
   std::string text = visible.empty() ? "These are visible:"
                                      : fmt::format("CUDA_VISIBLE_DEVICES={} shows these, which count from 0:", visible);
   for (const GpuInfo& gpu : survey.gpus) text += "\n  " + to_string(gpu);
@@ -81,7 +80,7 @@ std::vector<GpuInfo> gpus_to_try(const DeviceRequest& request, const DeviceSurve
   }
   std::vector<GpuInfo> matches;
   std::ranges::copy_if(survey.gpus, std::back_inserter(matches), [&](const GpuInfo& gpu) {
-    return request.kind == Kind::index ? gpu.index == request.index : answers_to(gpu, request.uuid);
+    return request.kind == Kind::index ? gpu.index == request.index : answers_to(gpu, request.uuid, survey);
   });
   if (matches.empty()) fail(ErrorKind::device, "--device {}: there is no such GPU. {}", asked, visible_gpus(survey));
   if (matches.size() > 1) {
