@@ -152,7 +152,13 @@ std::vector<Engine> Planner::engines(const ConvSpec& spec, bool adds) const {
   Descriptor graph(api_, CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
   graph.set(CUDNN_ATTR_OPERATIONGRAPH_OPS, describe_operation(api_, spec, adds));
   if (!device_) graph.set(kGraphHandle, CUDNN_TYPE_HANDLE, handle_);
-  graph.finalize();
+  const auto supported = [&](const Descriptor& descriptor) {
+    const cudnnStatus_t status = descriptor.try_finalize();
+    // We can do the adding ourselves, whatever cuDNN has against it.
+    if (!adds && CUDNN_STATUS_CATEGORY(status) != CUDNN_STATUS_NOT_SUPPORTED) api_.check(status, "looking for engines");
+    return status == CUDNN_STATUS_SUCCESS;
+  };
+  if (!supported(graph)) return {};
 
   std::vector<Engine> found;
   for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
@@ -160,7 +166,7 @@ std::vector<Engine> Planner::engines(const ConvSpec& spec, bool adds) const {
     heuristic.set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph)
         .set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, mode);
     if (device_) heuristic.set(CUDNN_ATTR_ENGINEHEUR_DEVICEPROP, *device_);
-    if (heuristic.try_finalize() != CUDNN_STATUS_SUCCESS) continue;
+    if (!supported(heuristic)) continue;
     const size_t count = heuristic.count(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_TYPE_BACKEND_DESCRIPTOR);
     for (const Descriptor& config :
          heuristic.children(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, count)) {
