@@ -84,7 +84,9 @@ YOLAMP_HOST_DEVICE Overlap match_overlap(const CentreBox& logits, AnchorSize anc
       complete_iou(box, {target.x - static_cast<float>(x), target.y - static_cast<float>(y), target.w, target.h});
   const float sx = sigmoid(logits.x);
   const float sy = sigmoid(logits.y);
-  return {overlap.value,
+  // The sigmoid would turn a logit that overflowed into a plausible box.
+  const bool finite = is_finite(logits.x) && is_finite(logits.y) && is_finite(logits.w) && is_finite(logits.h);
+  return {finite ? overlap.value : NAN,
           {overlap.gradient.x * 2 * sx * (1 - sx), overlap.gradient.y * 2 * sy * (1 - sy),
            overlap.gradient.w * 2 * box.w * (1 - sigmoid(logits.w)),
            overlap.gradient.h * 2 * box.h * (1 - sigmoid(logits.h))}};
