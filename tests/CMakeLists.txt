@@ -21,7 +21,7 @@ endfunction()
 
 yolamp_tests(common yolamp_common)
 
-yolamp_tests(kernels yolamp_gpu)
+add_subdirectory(kernels)
 
 yolamp_tests(data yolamp_data deps::opencv deps::jpeg deps::highway)
 
