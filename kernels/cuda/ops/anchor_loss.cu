@@ -141,11 +141,7 @@ __device__ Pair<float> match_slot(const LevelLoss<T>& loss, const Position& cell
     if (lane == 0) sums.first += static_cast<float>(times) * (1 - value);
     box_slope -= static_cast<float>(times) * (lane == 0 ? by.x : lane == 1 ? by.y : lane == 2 ? by.w : by.h);
   }
-  if (lane < kObjectness) {
-    loss.set_gradient(pixel, anchor, lane, box_slope * weights.box * loss.gradient_scale());
-    // A sigmoid would hide an infinity.
-    if (!is_finite(level.logit(pixel, anchor, lane))) sums.first = NAN;
-  }
+  if (lane < kObjectness) loss.set_gradient(pixel, anchor, lane, box_slope * weights.box * loss.gradient_scale());
   for (int class_id = lane; class_id < level.classes && level.classes > 1; class_id += kWarp) {
     int hits = 0;
     for (int target = slot.first(); target < slot.end; ++target) {
