@@ -34,4 +34,5 @@ if(YOLAMP_HAS_CUDA AND CUDNN_LIBRARY)
   yolamp_tests(cudnn yolamp_gpu yolamp_cuda_headers)
   set_property(SOURCE cudnn/planning.cpp PROPERTY COMPILE_DEFINITIONS
                YOLAMP_DESCRIBED_CARDS="${CMAKE_CURRENT_SOURCE_DIR}/cudnn/devices")
+  add_subdirectory(sim)
 endif()

@@ -1,0 +1,59 @@
+# The simulated GPU: see docs/testing.md.
+find_package(Boost REQUIRED COMPONENTS context)
+option(YOLAMP_SIM_COVERAGE "Count which lines of kernels/cuda run on the simulated GPU" OFF)
+
+# Compiles .cu files as C++. device/hooks.cpp stands in for the sanitizers' libraries, so nothing links with those.
+function(yolamp_simulate)
+  set(options -x c++ -include ${CMAKE_CURRENT_SOURCE_DIR}/include/prelude.h -Wno-unknown-pragmas -fno-math-errno
+              -fno-strict-aliasing -fsanitize=thread,alignment -fno-sanitize-recover=alignment)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+    list(APPEND options --param=tsan-instrument-func-entry-exit=0)
+  endif()
+  set_source_files_properties(${ARGN} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS "${options}")
+endfunction()
+
+# The device, its runtime and cuDNN.
+file(GLOB sources CONFIGURE_DEPENDS *.cpp device/*.cpp runtime/*.cpp cudnn/*.cpp)
+add_library(yolamp_sim STATIC ${sources})
+target_compile_options(yolamp_sim PRIVATE -O2)
+target_compile_definitions(yolamp_sim PRIVATE YOLAMP_REAL_CUDNN_PATH="${CUDNN_LIBRARY}"
+                                              YOLAMP_CUDNN_DEVICES="${PROJECT_SOURCE_DIR}/tests/cudnn/devices")
+target_link_libraries(yolamp_sim PUBLIC yolamp_kernels yolamp_cuda_headers
+                                 PRIVATE Boost::context deps::dnnl OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
+
+# Our launch_primitive.cuh is found before the real one.
+include_directories(BEFORE include)
+
+# kernels/cuda on that device, to be linked in place of yolamp_gpu.
+file(GLOB_RECURSE host_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/kernels/cuda/*.cpp)
+file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/kernels/cuda/*.cu)
+list(FILTER host_sources EXCLUDE REGEX /dynamic_library.cpp$)
+yolamp_simulate(${kernel_sources})
+set_property(SOURCE ${PROJECT_SOURCE_DIR}/kernels/cuda/survey.cpp PROPERTY COMPILE_OPTIONS -include built_architectures.h)
+add_library(yolamp_sim_gpu STATIC ${PROJECT_SOURCE_DIR}/kernels/device.cpp ${host_sources} ${kernel_sources})
+target_link_libraries(yolamp_sim_gpu PUBLIC yolamp_sim)
+if(YOLAMP_SIM_COVERAGE)
+  target_compile_options(yolamp_sim_gpu PRIVATE -O0 --coverage -fprofile-update=single)
+  target_link_options(yolamp_sim_gpu INTERFACE --coverage)
+else()
+  set_property(SOURCE ${kernel_sources} APPEND PROPERTY COMPILE_OPTIONS -O3) # unrolls the loops over a pack's lanes
+endif()
+
+file(GLOB test_sources CONFIGURE_DEPENDS tests/*.cpp)
+file(GLOB test_kernels CONFIGURE_DEPENDS tests/*.cu)
+yolamp_simulate(${test_kernels})
+add_executable(sim_tests ${test_sources} ${test_kernels})
+target_link_libraries(sim_tests PRIVATE test_support yolamp_sim_gpu)
+gtest_discover_tests(sim_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES)
+
+# The op tests of tests/kernels, with the simulated GPU as "gpu".
+add_executable(sim_kernels_tests)
+target_link_libraries(sim_kernels_tests PRIVATE op_tests yolamp_sim_gpu)
+add_test(NAME ops.simulated_gpu COMMAND sim_kernels_tests --gtest_filter=*/gpu_* --gtest_brief=1)
+set_tests_properties(ops.simulated_gpu PROPERTIES ENVIRONMENT "YOLAMP_REQUIRE_GPU=1;XDG_CACHE_HOME=/dev/null")
+
+if(TARGET yolamp_cli)
+  add_executable(yolamp-sim ${PROJECT_SOURCE_DIR}/tools/yolamp_main.cpp)
+  target_link_libraries(yolamp-sim PRIVATE yolamp_cli yolamp_sim_gpu)
+  set_target_properties(yolamp-sim PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+endif()

@@ -1,0 +1,116 @@
+// Takes the place of kernels/cuda/dynamic_library.cpp. The simulated machine's only library is cuDNN.
+
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "kernels/cuda/dynamic_library.h"
+#include "tests/sim/cudnn/functions.h"
+#include "tests/sim/device/violation.h"
+
+namespace yolamp::sim::cudnn {
+namespace {
+
+constexpr size_t kLastForPascal = 91002;  // and for Volta
+constexpr int kTuring = 75;
+
+// Never destroyed, like the node that outlives main().
+auto& handles = *new std::map<cudnnHandle_t, std::unique_ptr<Handle>>;
+
+size_t get_version() {
+  const Machine& machine = Node::Lock()->machine;
+  const bool has_old_card = std::ranges::any_of(machine.gpus, [](const Gpu& gpu) { return gpu.sm < kTuring; });
+  return machine.cudnn.value_or(has_old_card ? kLastForPascal : size_t{CUDNN_VERSION});
+}
+
+size_t get_cudart_version() { return CUDART_VERSION; }
+
+cudnnStatus_t create(cudnnHandle_t* result) {
+  if (context_call([](Node&) { return cudaSuccess; }) != cudaSuccess) return CUDNN_STATUS_NOT_INITIALIZED;
+  const Node::Lock node;
+  if (node->device().gpu.sm < kTuring && get_version() / 100 > kLastForPascal / 100) {
+    return CUDNN_STATUS_NOT_SUPPORTED_ARCH_MISMATCH;
+  }
+  auto handle = std::make_unique<Handle>(Handle{.device = node->thread().device});
+  *result = reinterpret_cast<cudnnHandle_t>(handle.get());
+  handles[*result] = std::move(handle);
+  return CUDNN_STATUS_SUCCESS;
+}
+
+cudnnStatus_t destroy(cudnnHandle_t handle) {
+  const Node::Lock node;
+  find_handle(handle);
+  handles.erase(handle);
+  return CUDNN_STATUS_SUCCESS;
+}
+
+cudnnStatus_t set_stream(cudnnHandle_t handle, cudaStream_t stream) {
+  const Node::Lock node;
+  if (node->stream(stream).device() != find_handle(handle).device) return CUDNN_STATUS_BAD_PARAM_STREAM_MISMATCH;
+  find_handle(handle).stream = stream;
+  return CUDNN_STATUS_SUCCESS;
+}
+
+void* open_real_library() {
+  // cuDNN loads and unloads NVRTC for each convolution, which is most of the cost of planning, unless it is held open.
+  const std::filesystem::path path = YOLAMP_REAL_CUDNN_PATH;
+  const std::string nvrtc = fmt::format("libnvrtc.so.{}", CUDART_VERSION / 1000);
+  if (dlopen((path.parent_path() / nvrtc).c_str(), RTLD_LAZY) == nullptr) dlopen(nvrtc.c_str(), RTLD_LAZY);
+  return dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+}
+
+void* find_function(const std::string& name) {
+#define YOLAMP_STAND_IN(real, ours) \
+  if (name == #real) return reinterpret_cast<void*>(static_cast<decltype(&::real)>(ours))
+  YOLAMP_STAND_IN(cudnnGetVersion, get_version);
+  YOLAMP_STAND_IN(cudnnGetCudartVersion, get_cudart_version);
+  YOLAMP_STAND_IN(cudnnCreate, create);
+  YOLAMP_STAND_IN(cudnnDestroy, destroy);
+  YOLAMP_STAND_IN(cudnnSetStream, set_stream);
+  YOLAMP_STAND_IN(cudnnBackendCreateDescriptor, create_descriptor);
+  YOLAMP_STAND_IN(cudnnBackendDestroyDescriptor, destroy_descriptor);
+  YOLAMP_STAND_IN(cudnnBackendSetAttribute, set_attribute);
+  YOLAMP_STAND_IN(cudnnBackendGetAttribute, get_attribute);
+  YOLAMP_STAND_IN(cudnnBackendFinalize, finalize);
+  YOLAMP_STAND_IN(cudnnBackendExecute, execute);
+#undef YOLAMP_STAND_IN
+  if (name == "cudnnGetErrorString" || name == "cudnnGetLastErrorString") return real_function(name.c_str());
+  violation("{} is not simulated: add it to tests/sim/cudnn", name);
+}
+
+}  // namespace
+
+void* real_function(const char* name) {
+  static void* const library = open_real_library();
+  void* function = library != nullptr ? dlsym(library, name) : nullptr;
+  if (function == nullptr) violation("cannot get {} from the real cuDNN, {}", name, YOLAMP_REAL_CUDNN_PATH);
+  return function;
+}
+
+Handle& find_handle(cudnnHandle_t handle) {
+  const auto found = handles.find(handle);
+  if (found == handles.end()) violation("a cuDNN handle is used that was never made, or has been destroyed");
+  return *found->second;
+}
+
+}  // namespace yolamp::sim::cudnn
+
+namespace yolamp::cuda {
+
+// cuDNN and its parts are on the loader's path, and wherever a file has their name.
+void* open_library(const std::string& path, std::string& error) {
+  const std::filesystem::path file = path;
+  std::error_code ignored;
+  if (file.filename().string().starts_with("libcudnn") &&
+      path.ends_with(fmt::format(".so.{}", sim::cudnn::get_version() / 10000)) &&
+      (!file.has_parent_path() || std::filesystem::exists(file, ignored))) {
+    return &sim::cudnn::handles;
+  }
+  error = path + ": cannot open shared object file: No such file or directory";
+  return nullptr;
+}
+
+void* find_symbol(void* /*library*/, const char* name) { return sim::cudnn::find_function(name); }
+
+}  // namespace yolamp::cuda

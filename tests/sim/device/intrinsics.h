@@ -1,0 +1,26 @@
+#pragma once
+
+#include <vector_types.h>
+
+#include <cstddef>
+#include <cstdint>
+
+// What a kernel's thread may ask of the block that it runs in.
+namespace yolamp::sim {
+
+// `const` lets the compiler ask once: a thread never sees these change.
+[[gnu::const]] uint3 thread_index();
+[[gnu::const]] uint3 block_index();
+[[gnu::const]] dim3 block_size();
+[[gnu::const]] dim3 grid_size();
+
+// `place` is "file:line".
+void synchronize_block(const char* place);
+
+enum class Shuffle { index, up, down, butterfly };
+uint64_t shuffle(Shuffle kind, unsigned mask, uint64_t value, int operand, int width);
+
+// Checks the address of an atomic operation, which may race with other atomics.
+void check_atomic(const void* address, size_t bytes);
+
+}  // namespace yolamp::sim

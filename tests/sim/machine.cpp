@@ -1,0 +1,156 @@
+#include "tests/sim/machine.h"
+
+#include <algorithm>
+#include <cctype>
+
+#include "common/text.h"
+
+namespace yolamp::sim {
+namespace {
+
+using Names = std::vector<std::string>;
+
+template <class T>
+T one_of(const Yaml& value, const Names& names) {
+  const auto found = std::find(names.begin(), names.end(), value.text());
+  if (found == names.end()) value.fail("'{}' is not one of {}.", value.text(), join(names));
+  return static_cast<T>(found - names.begin());
+}
+
+double at_least(const Yaml& value, double least) {
+  if (value.number() < least) value.fail("{} must be at least {}.", value.text(), least);
+  return value.number();
+}
+
+int count(const Yaml& value, int least) {
+  at_least(value, least);
+  return value.integer();
+}
+
+size_t gibibytes(const Yaml& value) { return static_cast<size_t>(at_least(value, 0) * (1 << 30)); }
+
+// "12.9" with the weights {1000, 10} is 12090, and "none" is 0.
+int version(const Yaml& value, const std::vector<int>& weights) {
+  if (value.text() == "none") return 0;
+  const auto parts = split(value.text(), '.');
+  int number = 0;
+  for (size_t i = 0; i < parts.size(); ++i) {
+    const auto part = parse_integer(parts[i]);
+    if (!part || *part < 0 || *part > 99 || i >= weights.size()) {
+      value.fail("'{}' is neither a version nor none.", value.text());
+    }
+    number += static_cast<int>(*part) * weights[i];
+  }
+  return number;
+}
+
+bool is_uuid(std::string_view text) {
+  constexpr std::string_view kForm = "xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx";
+  const auto fits = [](char form, unsigned char letter) { return form == '-' ? letter == '-' : std::isxdigit(letter); };
+  return (text.starts_with("GPU-") || text.starts_with("MIG-")) &&
+         std::equal(kForm.begin(), kForm.end(), text.begin() + 4, text.end(), fits);
+}
+
+Fault read_fault(const Yaml& map) {
+  Fault fault{.kind = one_of<Fault::Kind>(map.at("kind"), {"nan", "zero", "scale", "slow", "error"})};
+  if (const Yaml* kernel = map.find("kernel")) {
+    map.allow_only(Names{"kind", "kernel", "after_calls"});
+    one_of<int>(map.at("kind"), {"nan", "zero", "error"});
+    fault.kernel = kernel->text();
+  } else {
+    map.allow_only(Names{"kind", "factor", "op", "kernel", "precision", "min_batch", "after_calls", "first_engine"});
+    fault.op = one_of<ConvPass>(map.at("op"), {"conv_forward", "conv_dgrad", "conv_wgrad"});
+  }
+  if (fault.kind == Fault::Kind::scale) fault.factor = static_cast<float>(map.at("factor").number());
+  if (fault.kind == Fault::Kind::slow) fault.factor = static_cast<float>(at_least(map.at("factor"), 0));
+  if (const Yaml* value = map.find("precision")) fault.precision = one_of<DType>(*value, {"fp32", "fp16", "bf16"});
+  if (const Yaml* value = map.find("min_batch")) fault.min_batch = count(*value, 0);
+  if (const Yaml* value = map.find("after_calls")) fault.after_calls = count(*value, 0);
+  if (const Yaml* value = map.find("first_engine")) fault.first_engine = value->boolean();
+  return fault;
+}
+
+Gpu read_gpu(const Yaml& map, int position) {
+  map.allow_only(Names{"name", "sm", "memory_gib", "uuid", "speed", "faults", "memory_in_use_gib", "pci_bus",
+                       "multiprocessors", "busy", "off_limits"});
+  Gpu gpu{.name = map.at("name").text(),
+          .sm = count(map.at("sm"), 10),
+          .memory = gibibytes(map.at("memory_gib")),
+          .uuid = fmt::format("GPU-{:08x}-0000-0000-0000-{:012x}", 0x51300000 + position, position),
+          .pci_bus = position + 1};
+  if (const Yaml* value = map.find("uuid")) {
+    if (!is_uuid(value->text())) value->fail("a uuid is GPU- or MIG-, then groups of 8-4-4-4-12 hexadecimal digits.");
+    gpu.uuid = value->text();
+  }
+  if (const Yaml* value = map.find("memory_in_use_gib")) {
+    gpu.memory_in_use = gibibytes(*value);
+    if (gpu.memory_in_use > gpu.memory) value->fail("more memory is in use than the card has.");
+  }
+  if (const Yaml* value = map.find("pci_bus")) gpu.pci_bus = count(*value, 0);
+  if (const Yaml* value = map.find("multiprocessors")) gpu.multiprocessors = count(*value, 1);
+  if (const Yaml* value = map.find("busy")) gpu.busy = value->boolean();
+  if (const Yaml* value = map.find("off_limits")) gpu.off_limits = value->boolean();
+  if (const Yaml* speed = map.find("speed")) {
+    speed->allow_only(Names{"fp16", "bf16"});
+    if (const Yaml* value = speed->find("fp16")) gpu.fp16_speed = at_least(*value, 0.001);
+    if (const Yaml* value = speed->find("bf16")) gpu.bf16_speed = at_least(*value, 0.001);
+  }
+  if (const Yaml* faults = map.find("faults")) {
+    for (const Yaml& fault : faults->items()) gpu.faults.push_back(read_fault(fault));
+  }
+  return gpu;
+}
+
+// An index, or the start of exactly one UUID.
+const Gpu* find_gpu(const std::vector<Gpu>& gpus, std::string_view name) {
+  if (const auto index = parse_integer(name)) return *index >= 0 && *index < std::ssize(gpus) ? &gpus[*index] : nullptr;
+  const auto matches = [&](const Gpu& gpu) { return name.size() > 4 && gpu.uuid.starts_with(name); };
+  if (std::count_if(gpus.begin(), gpus.end(), matches) != 1) return nullptr;
+  return &*std::find_if(gpus.begin(), gpus.end(), matches);
+}
+
+}  // namespace
+
+bool Machine::has_code_for(const Gpu& gpu) const {
+  // Machine code runs on later minor versions of its own major one.
+  const auto runs = [&](int sm) { return sm / 10 == gpu.sm / 10 && sm <= gpu.sm; };
+  return built_for.empty() || std::any_of(built_for.begin(), built_for.end(), runs);
+}
+
+Machine read_machine(const Yaml& file) {
+  file.allow_only(Names{"driver", "driver_fault", "built_for", "gpus", "cudnn", "seed"});
+  Machine machine{.driver = version(file.at("driver"), {1000, 10})};
+  if (const Yaml* value = file.find("driver_fault")) {
+    machine.driver_fault = one_of<Machine::DriverFault>(*value, {"none", "stub", "mismatch"});
+  }
+  if (const Yaml* value = file.find("cudnn")) machine.cudnn = version(*value, {10000, 100, 1});
+  if (const Yaml* value = file.find("seed")) machine.seed = count(*value, 0);
+  if (const Yaml* list = file.find("built_for")) {
+    for (const Yaml& sm : list->items()) machine.built_for.push_back(count(sm, 10));
+  }
+  if (const Yaml* list = file.find("gpus")) {
+    for (const Yaml& gpu : list->items()) machine.gpus.push_back(read_gpu(gpu, static_cast<int>(machine.gpus.size())));
+  }
+  return machine;
+}
+
+std::vector<Gpu> visible_gpus(const Machine& machine, const std::optional<std::string>& visible_devices,
+                              std::string_view device_order) {
+  std::vector<Gpu> all = machine.gpus;
+  std::stable_sort(all.begin(), all.end(), [](const Gpu& a, const Gpu& b) { return a.pci_bus < b.pci_bus; });
+  if (device_order != "PCI_BUS_ID") {  // the default is the fastest first
+    std::stable_sort(all.begin(), all.end(), [](const Gpu& a, const Gpu& b) { return a.sm > b.sm; });
+  }
+  if (!visible_devices) return all;
+
+  std::vector<Gpu> visible;
+  for (const std::string_view name : split(*visible_devices, ',')) {
+    const Gpu* gpu = find_gpu(all, trim(name));
+    if (gpu == nullptr) break;  // an invalid entry ends the list
+    if (std::any_of(visible.begin(), visible.end(), [&](const Gpu& seen) { return seen.uuid == gpu->uuid; })) return {};
+    visible.push_back(*gpu);
+  }
+  return visible;
+}
+
+}  // namespace yolamp::sim

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/yaml.h"
+#include "kernels/convolution.h"
+
+// The machine file. docs/testing.md describes each key.
+namespace yolamp::sim {
+
+struct Fault {
+  enum class Kind { nan, zero, scale, slow, error };
+
+  Kind kind = Kind::nan;
+  float factor = 1;
+  std::optional<ConvPass> op;
+  std::string kernel;  // in place of `op`
+  std::optional<DType> precision;
+  int min_batch = 0;
+  int after_calls = 0;
+  bool first_engine = false;
+};
+
+struct Gpu {
+  std::string name;
+  int sm = 0;
+  size_t memory = 0;
+  size_t memory_in_use = 0;
+  std::string uuid;  // "GPU-..." or "MIG-..."
+  int pci_bus = 0;
+  int multiprocessors = 3;  // few, so that small tensors outgrow a grid and run quickly
+  double fp16_speed = 2;
+  double bf16_speed = 2;
+  bool busy = false;
+  bool off_limits = false;
+  std::vector<Fault> faults;
+
+  double speed(DType dtype) const { return dtype == DType::f16 ? fp16_speed : dtype == DType::bf16 ? bf16_speed : 1; }
+};
+
+struct Machine {
+  enum class DriverFault { none, stub, mismatch };
+
+  DriverFault driver_fault = DriverFault::none;
+  int driver = 0;               // as CUDA writes versions: 12090 is 12.9; 0 is none
+  std::vector<int> built_for;   // empty: any card can run the build
+  std::optional<size_t> cudnn;  // as cuDNN writes versions; 0 is none, and absent is one that suits the cards
+  uint64_t seed = 0;
+  std::vector<Gpu> gpus;
+
+  bool has_code_for(const Gpu& gpu) const;
+};
+
+Machine read_machine(const Yaml& file);
+
+// The GPUs that the CUDA runtime shows, in its order, given the values of the two variables.
+std::vector<Gpu> visible_gpus(const Machine& machine, const std::optional<std::string>& visible_devices,
+                              std::string_view device_order);
+
+}  // namespace yolamp::sim

@@ -1,0 +1,131 @@
+#pragma once
+
+#include <driver_types.h>
+
+#include <map>
+#include <mutex>
+#include <thread>
+
+#include "tests/sim/device/executor.h"
+#include "tests/sim/device/memory.h"
+#include "tests/sim/device/stream.h"
+#include "tests/sim/machine.h"
+#include "tests/sim/simulation.h"
+
+namespace yolamp::sim {
+
+// The simulated clock: our kernels and copies take their bytes' time, and convolutions their operations' time.
+constexpr double kBytesPerMs = 1e9;
+constexpr double kFp32OperationsPerMs = 1e10;
+
+struct Device {
+  Gpu gpu;
+  bool has_context = false;
+  size_t allocated = 0;
+  cudaError_t sticky_error = cudaSuccess;
+  std::shared_ptr<Stream> default_stream;
+  std::vector<int64_t> fault_calls;          // how many calls each fault has matched
+  std::map<std::string, int> first_engines;  // by convolution
+
+  size_t free_memory() const { return gpu.memory - gpu.memory_in_use - allocated; }
+  // The faults that strike this call, of those that `match` it.
+  std::vector<Fault> strikes(const std::function<bool(const Fault&)>& match);
+};
+
+struct Event {
+  int device = 0;
+  bool timed = true;
+  std::optional<Stream::Mark> mark;
+  std::shared_ptr<double> time_ms;
+  bool polled = false;
+};
+
+// The state of a simulated machine, behind the CUDA runtime's and cuDNN's functions.
+// The newest one is the one in use, and they must go in reverse order.
+class Node {
+ public:
+  struct Options {
+    bool record = false;
+    bool survey = false;
+  };
+  // What the runtime keeps for each host thread.
+  struct HostThread {
+    int device = 0;
+    cudaError_t last_error = cudaSuccess;
+  };
+
+  // The node in use, locked. If there is none, this makes the one that YOLAMP_SIM_MACHINE names.
+  class Lock {
+   public:
+    Lock();
+    Node& operator*() const { return *node_; }
+    Node* operator->() const { return node_; }
+
+   private:
+    std::scoped_lock<std::recursive_mutex> lock_;
+    Node* node_;
+  };
+
+  Node(Machine described, Options chosen);
+  Node(const Node&) = delete;
+  Node& operator=(const Node&) = delete;
+  ~Node();
+
+  // The error that every call gives on a machine where CUDA cannot start.
+  cudaError_t startup_status() const;
+  cudaError_t make_context(int index);
+  HostThread& thread() { return threads_[std::this_thread::get_id()]; }
+  Device& device() { return devices[thread().device]; }
+
+  // Null is the current device's default stream. A handle that is not alive is a violation.
+  Stream& stream(cudaStream_t handle);
+  void enqueue(Stream& stream, Stream::Work work, std::vector<Stream::Mark> after = {});
+  cudaError_t wait(const Stream::Mark& mark);
+  cudaError_t wait_for_device(int index);
+
+  bool is_pinned(const void* address, size_t bytes) const;
+
+  const Machine machine;
+  const Options options;
+  std::vector<Device> devices;  // those that are visible
+  DeviceMemory memory;
+  Executor executor{memory};
+  std::map<const void*, std::vector<std::byte>> pinned;
+  std::map<cudaStream_t, std::shared_ptr<Stream>> streams;
+  std::vector<std::shared_ptr<Stream>> destroyed_streams;  // with work still to do
+  std::map<cudaEvent_t, std::unique_ptr<Event>> events;
+
+  uint64_t launch_count = 0;
+  std::vector<LaunchRecord> launches;
+  std::vector<ConvolutionRecord> convolutions;
+
+ private:
+  std::vector<Stream::Mark> unfinished(const std::function<bool(const Stream&)>& wanted);
+
+  std::map<std::thread::id, HostThread> threads_;
+  Node* earlier_;
+};
+
+// Unlike environment(), this tells an empty variable from an unset one.
+std::optional<std::string> variable(const char* name);
+
+// The frame of each runtime function: `body` runs if CUDA can start, and a failure becomes the thread's last error.
+template <class Body>
+cudaError_t runtime_call(Body body) {
+  const Node::Lock node;
+  cudaError_t status = node->startup_status();
+  if (status == cudaSuccess) status = body(*node);
+  if (status != cudaSuccess && status != cudaErrorNotReady) node->thread().last_error = status;
+  return status;
+}
+
+// The same for the functions that make a context on the thread's current device.
+template <class Body>
+cudaError_t context_call(Body body) {
+  return runtime_call([&](Node& node) {
+    const cudaError_t status = node.make_context(node.thread().device);
+    return status == cudaSuccess ? body(node) : status;
+  });
+}
+
+}  // namespace yolamp::sim

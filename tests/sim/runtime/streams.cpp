@@ -1,0 +1,118 @@
+// The CUDA runtime: streams and events.
+
+#include <cuda_runtime_api.h>
+
+#include <utility>
+
+#include "tests/sim/device/violation.h"
+#include "tests/sim/runtime/node.h"
+
+using namespace yolamp::sim;
+
+namespace {
+
+Event& find_event(Node& node, cudaEvent_t handle) {
+  const auto found = node.events.find(handle);
+  if (found == node.events.end()) violation("an event is used that was never made, or has been destroyed");
+  return *found->second;
+}
+
+double no_work() { return 0; }
+
+}  // namespace
+
+cudaError_t cudaStreamCreateWithFlags(cudaStream_t* handle, unsigned flags) {
+  return context_call([&](Node& node) {
+    auto stream = std::make_shared<Stream>(node.thread().device, (flags & cudaStreamNonBlocking) == 0);
+    *handle = reinterpret_cast<cudaStream_t>(stream.get());
+    node.streams[*handle] = std::move(stream);
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaStreamDestroy(cudaStream_t handle) {
+  return context_call([&](Node& node) {
+    if (handle == nullptr) return cudaErrorInvalidResourceHandle;
+    node.destroyed_streams.push_back(node.stream(handle).shared_from_this());
+    node.streams.erase(handle);
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaStreamSynchronize(cudaStream_t handle) {
+  return context_call([&](Node& node) {
+    Stream& stream = node.stream(handle);
+    if (stream.blocking()) node.enqueue(stream, no_work);  // for the streams that it takes turns with
+    return node.wait(stream.mark());
+  });
+}
+
+cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned /*flags*/) {
+  return context_call([&](Node& node) {
+    if (const auto& mark = find_event(node, event).mark) node.enqueue(node.stream(stream), no_work, {*mark});
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t* handle, unsigned flags) {
+  return context_call([&](Node& node) {
+    auto event =
+        std::make_unique<Event>(Event{.device = node.thread().device, .timed = (flags & cudaEventDisableTiming) == 0});
+    *handle = reinterpret_cast<cudaEvent_t>(event.get());
+    node.events[*handle] = std::move(event);
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaEventDestroy(cudaEvent_t event) {
+  return context_call([&](Node& node) {
+    find_event(node, event);
+    node.events.erase(event);
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaEventRecord(cudaEvent_t handle, cudaStream_t stream_handle) {
+  return context_call([&](Node& node) {
+    Event& event = find_event(node, handle);
+    Stream& stream = node.stream(stream_handle);
+    if (event.device != stream.device()) return cudaErrorInvalidResourceHandle;
+    event.time_ms = std::make_shared<double>();
+    node.enqueue(stream, [time_ms = event.time_ms, &stream] {
+      *time_ms = stream.clock_ms();
+      return 0.0;
+    });
+    event.mark = stream.mark();
+    event.polled = false;
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaEventSynchronize(cudaEvent_t event) {
+  return context_call([&](Node& node) {
+    const auto& mark = find_event(node, event).mark;
+    return mark ? node.wait(*mark) : cudaSuccess;
+  });
+}
+
+// Not ready the first time, and ready the second, so that both answers are met and a polling loop ends.
+cudaError_t cudaEventQuery(cudaEvent_t handle) {
+  return context_call([&](Node& node) {
+    Event& event = find_event(node, handle);
+    if (!event.mark || event.mark->is_reached()) return cudaSuccess;
+    return std::exchange(event.polled, true) ? node.wait(*event.mark) : cudaErrorNotReady;
+  });
+}
+
+cudaError_t cudaEventElapsedTime(float* ms, cudaEvent_t start_handle, cudaEvent_t end_handle) {
+  return context_call([&](Node& node) {
+    const Event& start = find_event(node, start_handle);
+    const Event& end = find_event(node, end_handle);
+    if (!start.mark || !end.mark || !start.timed || !end.timed || start.device != end.device) {
+      return cudaErrorInvalidResourceHandle;
+    }
+    if (!start.mark->is_reached() || !end.mark->is_reached()) return cudaErrorNotReady;
+    *ms = static_cast<float>(*end.time_ms - *start.time_ms);
+    return cudaSuccess;
+  });
+}
