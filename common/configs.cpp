@@ -28,17 +28,32 @@ std::vector<std::string> builtin_configs(std::string_view folder) {
   return names;
 }
 
-ConfigText find_config(std::string_view folder, const std::string& name) {
+std::string builtin_text(std::string_view folder, std::string_view name) {
+  for (const Builtin& builtin : kBuiltins) {
+    if (builtin.folder == folder && builtin.name == name) return std::string(builtin.text);
+  }
+  fail(ErrorKind::internal, "configs/{}/{}.yaml was not embedded.", folder, name);
+}
+
+ConfigText find_config(const std::vector<ConfigText>& builtins, const std::string& name) {
   const std::filesystem::path path = name;
   std::error_code error;
   if (exists(path, error) && !is_directory(path, error)) return {name, read_text(path, ErrorKind::usage)};
   const std::string stem = (path.extension() == ".yaml" ? path.stem() : path.filename()).string();
-  for (const Builtin& builtin : kBuiltins) {
-    if (builtin.folder == folder && builtin.name == stem) return {stem, std::string(builtin.text)};
+  std::vector<std::string> names;
+  for (const ConfigText& builtin : builtins) {
+    if (builtin.name == stem) return builtin;
+    names.push_back(builtin.name);
   }
-  const std::vector<std::string> names = builtin_configs(folder);
   fail(ErrorKind::usage, "{}: no such file, and no built-in of that name.{}\nBuilt in: {}.", name,
        did_you_mean(stem, names), join(names));
+}
+
+ConfigText find_config(std::string_view folder, const std::string& name) {
+  std::vector<ConfigText> builtins;
+  for (const std::string& builtin : builtin_configs(folder))
+    builtins.push_back({builtin, builtin_text(folder, builtin)});
+  return find_config(builtins, name);
 }
 
 }  // namespace yolamp

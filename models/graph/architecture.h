@@ -1,0 +1,27 @@
+#pragma once
+
+#include "common/configs.h"
+#include "common/error.h"
+#include "models/graph/graph.h"
+
+namespace yolamp {
+
+// yolov5n to yolov5x, and yolov5n6 to yolov5x6.
+std::vector<ConfigText> builtin_architectures();
+
+// A model YAML file, or a built-in one.
+ConfigText find_architecture(const std::string& name);
+
+struct GraphOptions {
+  int classes = 0;            // overrides `nc`
+  int anchors_per_level = 0;  // overrides `anchors` with guesses, if it differs from their number
+  // The YAML came out of a weights file: its faults are data errors, and keys that other programs added are let be.
+  bool from_weights = false;
+};
+
+Graph build_graph(const ConfigText& architecture, const GraphOptions& options = {});
+
+// Anchors that are listed smallest first, put in the order of the head's levels.
+std::vector<AnchorSize> in_level_order(const Graph& graph, std::vector<AnchorSize> anchors);
+
+}  // namespace yolamp

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "common/yaml.h"
+#include "models/graph/graph.h"
+
+// The ops that blocks are made of. Each adds nodes to a graph; none has backward code.
+namespace yolamp {
+
+struct Value {
+  int node;
+};
+
+// Where in the graph, and in its YAML, ops are being added.
+struct Scope {
+  Graph& graph;
+  const Yaml& row;  // blamed for what cannot be built
+  int layer;
+  std::string name;
+  Activation activation;  // the model's default
+
+  Scope operator/(const std::string& child) const { return {graph, row, layer, name + "." + child, activation}; }
+  Scope operator/(int index) const { return *this / std::to_string(index); }
+  int channels(Value value) const { return graph.nodes[value.node].channels.count(); }
+};
+
+struct ConvOptions {
+  int channels = 0;
+  int kernel = 1;
+  int stride = 1;
+  std::optional<int> padding;  // by default, what keeps the size
+  int groups = 1;
+  int dilation = 1;
+  std::optional<Activation> activation;
+  std::optional<Value> residual;  // added after the activation
+};
+
+Value conv_bn_act(const Scope& scope, Value x, const ConvOptions& options);
+// A 1x1 convolution with a bias, and nothing after it.
+Value linear(const Scope& scope, Value x, int channels);
+Value concat(const Scope& scope, std::span<const Value> values);
+Value max_pool(const Scope& scope, Value x, int kernel);
+Value upsample(const Scope& scope, Value x, int factor);
+
+}  // namespace yolamp

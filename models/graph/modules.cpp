@@ -1,0 +1,180 @@
+#include "models/graph/modules.h"
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+
+#include "common/text.h"
+#include "models/graph/blocks.h"
+
+namespace yolamp {
+namespace {
+
+// One use of a module. Arguments are positional, and one that is absent, null or None takes its default.
+struct Call {
+  Scope scope;
+  std::span<const Value> inputs;
+  int repeats;
+  const ModelScale& scale;
+
+  const Yaml* argument(size_t index) const {
+    const std::vector<Yaml>& all = scope.row.items()[3].items();
+    if (index >= all.size() || all[index].is_null()) return nullptr;
+    return all[index].is_scalar() && all[index].text() == "None" ? nullptr : &all[index];
+  }
+  bool is_switch(size_t index) const {
+    if (argument(index) == nullptr) return false;
+    const std::string word = lower_case(argument(index)->text());
+    return word == "true" || word == "false";
+  }
+  int size(size_t index, std::string_view what, int fallback) const {
+    return argument(index) != nullptr ? integer_in(*argument(index), what, 1, 64) : fallback;
+  }
+  int groups(size_t index) const {
+    return argument(index) != nullptr ? integer_in(*argument(index), "the number of groups", 1, 1 << 16) : 1;
+  }
+  int channels() const {
+    if (argument(0) == nullptr) scope.row.fail("the first argument must be the number of output channels.");
+    const int nominal = std::min(integer_in(*argument(0), "the number of channels", 1, 1 << 16), scale.max_channels);
+    return static_cast<int>(std::ceil(nominal * scale.width / scale.channel_multiple)) * scale.channel_multiple;
+  }
+  // Fills in the last two arguments of a convolution. Before YOLOv5 6.2 there was no dilation before the activation.
+  ConvOptions with_dilation_and_activation(size_t index, ConvOptions options) const {
+    if (!is_switch(index)) options.dilation = size(index++, "the dilation", 1);
+    if (const Yaml* value = argument(index)) {
+      options.activation = !is_switch(index)  ? parse_activation(*value)
+                           : value->boolean() ? scope.activation
+                                              : Activation::identity();
+    }
+    return options;
+  }
+  BottleneckOptions bottleneck_options() const {
+    const double expansion = argument(3) != nullptr ? argument(3)->number() : 0.5;
+    if (expansion <= 0 || expansion > 64) scope.row.fail("the expansion must be above 0 and at most 64.");
+    return {channels(), argument(1) == nullptr || argument(1)->boolean(), groups(2), expansion};
+  }
+};
+
+Value conv_module(const Call& call) {
+  ConvOptions options{.channels = call.channels(),
+                      .kernel = call.size(1, "the kernel", 1),
+                      .stride = call.size(2, "the stride", 1),
+                      .groups = call.groups(4)};
+  if (call.argument(3) != nullptr) options.padding = integer_in(*call.argument(3), "the padding", 0, 4096);
+  return conv_bn_act(call.scope, call.inputs[0], call.with_dilation_and_activation(5, options));
+}
+
+Value depthwise_module(const Call& call) {
+  const ConvOptions options{.channels = call.channels(),
+                            .kernel = call.size(1, "the kernel", 1),
+                            .stride = call.size(2, "the stride", 1),
+                            .groups = std::gcd(call.scope.channels(call.inputs[0]), call.channels())};
+  return conv_bn_act(call.scope, call.inputs[0], call.with_dilation_and_activation(3, options));
+}
+
+Value bottleneck_module(const Call& call) { return bottleneck(call.scope, call.inputs[0], call.bottleneck_options()); }
+
+Value c3_module(const Call& call) { return c3(call.scope, call.inputs[0], call.repeats, call.bottleneck_options()); }
+
+Value spp_module(const Call& call) {
+  std::vector<int> kernels{5, 9, 13};
+  if (call.argument(1) != nullptr) {
+    kernels.clear();
+    for (const Yaml& kernel : call.argument(1)->items()) kernels.push_back(kernel.integer());
+  }
+  return spp(call.scope, call.inputs[0], call.channels(), kernels);
+}
+
+Value sppf_module(const Call& call) {
+  return sppf(call.scope, call.inputs[0], call.channels(), call.size(1, "the kernel", 5));
+}
+
+Value concat_module(const Call& call) {
+  if (call.argument(0) != nullptr && call.argument(0)->integer() != 1)
+    call.scope.row.fail("Concat joins only along dimension 1, the channels.");
+  return concat(call.scope, call.inputs);
+}
+
+Value upsample_module(const Call& call) {
+  if (call.argument(0) != nullptr || call.argument(1) == nullptr ||
+      (call.argument(2) != nullptr && call.argument(2)->text() != "nearest")) {
+    call.scope.row.fail("Upsample takes no size, a whole factor and the mode 'nearest', as in [None, 2, nearest].");
+  }
+  return upsample(call.scope, call.inputs[0], call.size(1, "the factor", 2));
+}
+
+struct Module {
+  std::string_view name;
+  Value (*build)(const Call&);
+  size_t max_arguments;
+  bool repeats_inside = false;  // else a repeated module becomes a chain of copies
+  bool many_inputs = false;
+};
+
+constexpr std::array kModules{
+    Module{"Conv", conv_module, 7},
+    Module{"DWConv", depthwise_module, 5},
+    Module{"Bottleneck", bottleneck_module, 4},
+    Module{"C3", c3_module, 4, true},
+    Module{"SPP", spp_module, 2},
+    Module{"SPPF", sppf_module, 2},
+    Module{"Concat", concat_module, 1, false, true},
+    Module{"Upsample", upsample_module, 3},
+    Module{"nn.Upsample", upsample_module, 3},
+};
+
+const Module& find_module(const Yaml& name) {
+  std::vector<std::string> known;
+  for (const Module& module : kModules) {
+    if (module.name == name.text()) return module;
+    known.emplace_back(module.name);
+  }
+  known.emplace_back("Detect");
+  name.fail("unknown module '{}'.{}\nThe modules are: {}.", name.text(), did_you_mean(name.text(), known), join(known));
+}
+
+}  // namespace
+
+int integer_in(const Yaml& value, std::string_view what, int low, int high) {
+  const int number = value.integer();
+  if (number < low || number > high) value.fail("{} must be from {} to {}, and is {}.", what, low, high, number);
+  return number;
+}
+
+Activation parse_activation(const Yaml& value) {
+  std::string_view text = value.text();
+  if (text.starts_with("nn.")) text.remove_prefix(3);
+  const size_t open = std::min(text.find('('), text.size());
+  const std::string_view name = text.substr(0, open);
+  if (name == "SiLU") return {};
+  if (name == "ReLU") return Activation::leaky(0);
+  if (name == "Identity") return Activation::identity();
+  if (name == "LeakyReLU") {
+    std::string_view slope = text.substr(std::min(open + 1, text.size()));
+    slope = trim(slope.substr(0, slope.find_first_of(",)")));
+    if (slope.starts_with("negative_slope=")) slope.remove_prefix(slope.find('=') + 1);
+    const double number = slope.empty() || slope.starts_with("inplace") ? 0.01 : parse_number(slope).value_or(-1);
+    if (number >= 0 && number <= 1) return Activation::leaky(static_cast<float>(number));
+  }
+  value.fail("unknown activation '{}'. There are nn.SiLU(), nn.ReLU(), nn.LeakyReLU(0.1) and nn.Identity().",
+             value.text());
+}
+
+Value add_module(const Scope& scope, std::span<const Value> inputs, const ModelScale& scale) {
+  const std::vector<Yaml>& row = scope.row.items();
+  const Module& module = find_module(row[2]);
+  if (inputs.size() > 1 && !module.many_inputs)
+    row[0].fail("{} takes one input, and has {}.", module.name, inputs.size());
+  if (row[3].items().size() > module.max_arguments) {
+    row[3].fail("{} takes at most {} arguments, and has {}.", module.name, module.max_arguments, row[3].items().size());
+  }
+  int repeats = integer_in(row[1], "the number of repeats", 1, 1000);
+  // Halves round to even, or checkpoints made in Python would not fit.
+  if (repeats > 1) repeats = std::max(1, static_cast<int>(std::nearbyint(repeats * scale.depth)));
+  if (repeats == 1 || module.repeats_inside) return module.build({scope, inputs, repeats, scale});
+  Value value = module.build({scope / 0, inputs, 1, scale});
+  for (int i = 1; i < repeats; ++i) value = module.build({scope / i, {&value, 1}, 1, scale});
+  return value;
+}
+
+}  // namespace yolamp

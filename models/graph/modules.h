@@ -1,0 +1,23 @@
+#pragma once
+
+#include "models/graph/builder.h"
+
+// From one row of a model YAML, [from, repeats, module, arguments], to its ops.
+namespace yolamp {
+
+struct ModelScale {
+  double depth = 1;
+  double width = 1;
+  int max_channels = 1 << 16;
+  int channel_multiple = 8;
+};
+
+// For every module but Detect.
+Value add_module(const Scope& scope, std::span<const Value> inputs, const ModelScale& scale);
+
+// "nn.SiLU()", "nn.ReLU()", "nn.LeakyReLU(0.1)" or "nn.Identity()".
+Activation parse_activation(const Yaml& value);
+
+int integer_in(const Yaml& value, std::string_view what, int low, int high);
+
+}  // namespace yolamp

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <array>
+#include <set>
+
+#include "kernels/buffer.h"
+#include "models/graph/graph.h"
+#include "models/weights/host_tensor.h"
+
+namespace yolamp {
+
+// Where each parameter lies in two flat arrays, padded and in the order that convolutions read.
+// The values are the optimizer's groups and then whatever is frozen; the statistics are batch norm's running ones.
+class ParameterLayout {
+ public:
+  enum class Array { values, trainable_values, statistics };
+
+  // `graph` must outlive the layout.
+  ParameterLayout(const Graph& graph, int image_channels, std::set<int> frozen_layers = {});
+
+  const Graph& graph() const { return graph_; }
+  int image_channels() const { return image_channels_; }
+  bool is_frozen(int node) const { return frozen_layers_.contains(graph_.nodes[node].layer); }
+
+  int64_t offset(int parameter) const { return offsets_[parameter]; }
+  int64_t padded_size(int parameter) const;
+  const std::array<int64_t, kParameterGroups>& group_ends() const { return group_ends_; }
+  int64_t size(Array array) const;
+
+  std::vector<float> pack(const NamedTensors& tensors, Array array) const;
+  void unpack(std::span<const float> packed, Array array, NamedTensors& tensors) const;
+
+ private:
+  bool holds(Array array, const Parameter& parameter) const;
+  // For each element in PyTorch's order, its index in the flat array.
+  std::vector<int64_t> positions(int parameter) const;
+
+  const Graph& graph_;
+  int image_channels_;
+  std::set<int> frozen_layers_;
+  std::vector<int64_t> offsets_;
+  std::array<int64_t, kParameterGroups> group_ends_{};
+  int64_t values_size_ = 0;
+  int64_t statistics_size_ = 0;
+};
+
+// One set of a model's weights in backend memory.
+class Parameters {
+ public:
+  // `tensors` has every tensor of the layout's graph. The layout must outlive this.
+  Parameters(Backend& backend, const ParameterLayout& layout, const NamedTensors& tensors, DType precision);
+
+  NamedTensors download() const;
+  // Rounds the values into the working copy. Needed after anything but op::Update has changed them.
+  void refresh(DType precision);
+
+  const ParameterLayout& layout() const { return *layout_; }
+  DType precision() const { return precision_; }
+  // What convolutions read: the values, or in 16 bits the working copy.
+  void* conv_weights(int parameter) const;
+
+  Buffer<float> values;
+  Buffer<float> statistics;
+  Buffer<uint16_t> working_copy;  // empty in fp32
+  Buffer<float> anchors;          // (level, anchor, 2), in cells
+
+ private:
+  Backend* backend_;
+  const ParameterLayout* layout_;
+  DType precision_ = DType::f32;
+};
+
+}  // namespace yolamp

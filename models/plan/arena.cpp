@@ -1,0 +1,65 @@
+#include "models/plan/arena.h"
+
+#include <algorithm>
+
+namespace yolamp {
+namespace {
+
+using Block = ArenaLayout::Block;
+
+std::vector<Block> slot_blocks(const Schedule& schedule) {
+  const auto steps = static_cast<int>(schedule.steps.size());
+  std::vector<Block> blocks;
+  blocks.reserve(schedule.slots.size() + steps);
+  for (const Slot& slot : schedule.slots) blocks.push_back({.bytes = slot.bytes(), .first_step = steps});
+  for (int i = 0; i < steps; ++i) {
+    const Step& step = schedule.steps[i];
+    for (const std::vector<View>* views : {&step.reads, &step.writes}) {
+      for (const View view : *views) {
+        if (!view) continue;
+        blocks[view.slot].first_step = std::min(blocks[view.slot].first_step, i);
+        blocks[view.slot].last_step = i;
+      }
+    }
+  }
+  if (schedule.predictions >= 0) blocks[schedule.predictions].last_step = steps;
+  return blocks;
+}
+
+// Largest first, each into the lowest gap among the blocks that it is alive with.
+ArenaLayout place(std::vector<Block> blocks) {
+  ArenaLayout layout{std::move(blocks)};
+  std::vector<Block*> by_size;
+  for (Block& block : layout.blocks) {
+    if (block.bytes > 0) by_size.push_back(&block);
+  }
+  std::ranges::stable_sort(by_size, std::greater(), &Block::bytes);
+
+  std::vector<const Block*> by_offset;
+  for (Block* block : by_size) {
+    for (const Block* other : by_offset) {
+      if (other->last_step < block->first_step || other->first_step > block->last_step) continue;
+      if (block->offset + block->bytes <= other->offset) break;
+      block->offset = std::max(block->offset, round_up<size_t>(other->offset + other->bytes, 256));
+    }
+    by_offset.insert(std::ranges::upper_bound(by_offset, block->offset, {}, &Block::offset), block);
+    layout.bytes = std::max(layout.bytes, block->offset + block->bytes);
+  }
+  return layout;
+}
+
+}  // namespace
+
+ArenaLayout lay_out(Backend& backend, const Schedule& schedule) {
+  std::vector<Block> blocks = slot_blocks(schedule);
+  for (int i = 0; i < std::ssize(schedule.steps); ++i) {
+    const Step& step = schedule.steps[i];
+    const bool convolution = step.kind == StepKind::convolution;
+    blocks.push_back({convolution ? backend.convolution(step.convolution).workspace_bytes() : 0, i, i});
+  }
+  return place(std::move(blocks));
+}
+
+ArenaLayout lay_out_slots(const Schedule& schedule) { return place(slot_blocks(schedule)); }
+
+}  // namespace yolamp

@@ -1,0 +1,137 @@
+#include "models/plan/execute.h"
+
+#include <array>
+
+namespace yolamp {
+namespace {
+
+// Coarser levels have fewer cells, so each of their cells would otherwise weigh far more.
+float objectness_balance(size_t level, size_t levels) {
+  constexpr std::array kOfThree{4.F, 1.F, 0.4F};
+  constexpr std::array kOfOthers{4.F, 1.F, 0.25F, 0.06F, 0.02F};
+  return levels == 3 ? kOfThree.at(level) : kOfOthers.at(std::min(level, kOfOthers.size() - 1));
+}
+
+class StepOperands {
+ public:
+  StepOperands(const Binding& binding, const Step& step)
+      : binding_(binding), step_(step), layout_(binding.parameters.layout()), node_(layout_.graph().nodes[step.node]) {}
+
+  const Node& node() const { return node_; }
+  Tensor read(size_t i) const { return binding_.tensor(step_.reads[i]); }
+  Tensor write(size_t i) const { return binding_.tensor(step_.writes[i]); }
+  float* value(int parameter) const { return within(binding_.parameters.values.data(), parameter); }
+  float* statistic(int parameter) const { return within(binding_.parameters.statistics.data(), parameter); }
+  float* gradient(int parameter) const {
+    return layout_.is_frozen(step_.node) ? nullptr : within(binding_.loss.gradients, parameter);
+  }
+
+  ChannelStatistics statistics() const {
+    auto* mean = static_cast<float*>(write(0).data);
+    return {mean, mean + write(0).pitch, statistic(node_.running_mean), statistic(node_.running_variance),
+            kNormMomentum};
+  }
+
+  Normalization norm() const {
+    const Tensor saved = read(1);
+    const float* mean = saved ? static_cast<const float*>(saved.data) : statistic(node_.running_mean);
+    return {mean, saved ? mean + saved.pitch : statistic(node_.running_variance), value(node_.weight),
+            value(node_.bias), kNormEpsilon};
+  }
+
+  ConvOperands convolution(void* workspace) const {
+    void* weights = binding_.parameters.conv_weights(node_.weight);
+    if (step_.convolution.pass == ConvPass::forward)
+      return {read(0).data, weights, write(0).data, value(node_.bias), workspace};
+    if (step_.convolution.pass == ConvPass::input_gradient)
+      return {write(0).data, weights, read(0).data, nullptr, workspace};
+    return {read(1).data, gradient(node_.weight), read(0).data, gradient(node_.bias), workspace};
+  }
+
+  op::AnchorHead head() const {
+    const Graph& graph = layout_.graph();
+    op::AnchorHead head{.anchors_per_level = graph.head.anchors_per_level, .classes = graph.head.classes};
+    const auto* anchors = reinterpret_cast<const AnchorSize*>(binding_.parameters.anchors.data());
+    const bool backward = step_.kind == StepKind::loss && !step_.writes.empty();
+    for (size_t i = 0; i < step_.reads.size(); ++i) {
+      head.levels.push_back({read(i), backward ? write(i) : Tensor{}, anchors + i * head.anchors_per_level,
+                             static_cast<float>(graph.nodes[graph.head.levels[i]].stride),
+                             objectness_balance(i, step_.reads.size())});
+    }
+    return head;
+  }
+
+ private:
+  float* within(float* array, int parameter) const {
+    return parameter < 0 ? nullptr : array + layout_.offset(parameter);
+  }
+
+  const Binding& binding_;
+  const Step& step_;
+  const ParameterLayout& layout_;
+  const Node& node_;
+};
+
+}  // namespace
+
+Tensor Binding::tensor(View view) const {
+  if (!view) return {};
+  const Slot& slot = schedule.slots[view.slot];
+  return Tensor::packed(slots[view.slot], slot.dtype, slot.shape).channels(view.first_channel, view.channels);
+}
+
+std::vector<Tensor> Binding::parameter_gradients(const Step& step) const {
+  const bool weight_gradient = step.kind == StepKind::convolution && step.convolution.pass == ConvPass::weight_gradient;
+  if (!weight_gradient && step.kind != StepKind::norm_act_backward) return {};
+  const StepOperands at(*this, step);
+  std::vector<Tensor> tensors;
+  for (const int parameter : {at.node().weight, at.node().bias}) {
+    if (at.gradient(parameter) == nullptr) continue;
+    const auto rows = static_cast<int>(parameters.layout().padded_size(parameter) / kChannelAlignment);
+    tensors.push_back(Tensor::packed(at.gradient(parameter), DType::f32, {1, 1, rows, kChannelAlignment}));
+  }
+  return tensors;
+}
+
+std::vector<Tensor> Binding::outputs(const Step& step) const {
+  std::vector<Tensor> tensors = parameter_gradients(step);
+  for (const View view : step.writes) {
+    if (view && schedule.slots[view.slot].dtype != DType::u8) tensors.push_back(tensor(view));
+  }
+  return tensors;
+}
+
+void execute(Backend& backend, const Binding& binding, const Step& step, void* workspace) {
+  const StepOperands at(binding, step);
+  const Node& node = at.node();
+  switch (step.kind) {
+    case StepKind::scale_images:
+      return backend.run(op::ScaleImages{at.read(0), at.write(0)});
+    case StepKind::convolution:
+      return backend.convolution(step.convolution).run(at.convolution(workspace));
+    case StepKind::batch_statistics:
+      return backend.run(op::BatchStatistics{at.read(0), at.statistics()});
+    case StepKind::norm_act:
+      return backend.run(op::NormAct{at.read(0), at.norm(), node.activation, at.read(2), at.write(0), at.write(1)});
+    case StepKind::norm_act_backward:
+      return backend.run(op::NormActBackward{at.read(0), at.norm(), node.activation, at.read(2), at.read(3),
+                                             at.write(0), at.gradient(node.weight), at.gradient(node.bias)});
+    case StepKind::add:
+      return backend.run(op::Add{at.read(0), at.read(1), at.write(0)});
+    case StepKind::max_pool:
+      return backend.run(op::MaxPool{at.read(0), node.geometry.kernel, at.write(0), at.write(1)});
+    case StepKind::max_pool_backward:
+      return backend.run(op::MaxPoolBackward{at.read(0), at.read(1), node.geometry.kernel, at.write(0)});
+    case StepKind::upsample:
+      return backend.run(op::Upsample{at.read(0), at.write(0)});
+    case StepKind::upsample_backward:
+      return backend.run(op::UpsampleBackward{at.read(0), at.write(0)});
+    case StepKind::loss:
+      return backend.run(
+          op::AnchorLoss{at.head(), binding.targets, binding.loss.settings, binding.loss.scale, binding.loss.record});
+    case StepKind::decode:
+      return backend.run(op::AnchorDecode{at.head(), static_cast<float*>(at.write(0).data)});
+  }
+}
+
+}  // namespace yolamp

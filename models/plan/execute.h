@@ -1,0 +1,32 @@
+#pragma once
+
+#include "models/plan/schedule.h"
+
+namespace yolamp {
+
+// What the loss reads and writes, in backend memory.
+struct LossBinding {
+  AnchorLossSettings settings;
+  LossRecord* record = nullptr;
+  float* gradients = nullptr;    // in training: laid out as the trainable values, and added to
+  const float* scale = nullptr;  // in training
+};
+
+// A schedule with memory behind it.
+struct Binding {
+  const Schedule& schedule;
+  std::span<void* const> slots;
+  Parameters& parameters;  // training moves its statistics
+  LossBinding loss;
+  op::Targets targets;
+
+  Tensor tensor(View view) const;
+  // The gradients that a step adds to.
+  std::vector<Tensor> parameter_gradients(const Step& step) const;
+  // Those, and every other floating-point tensor that it writes.
+  std::vector<Tensor> outputs(const Step& step) const;
+};
+
+void execute(Backend& backend, const Binding& binding, const Step& step, void* workspace);
+
+}  // namespace yolamp

@@ -1,0 +1,107 @@
+#include "models/plan/runner.h"
+
+#include <bit>
+
+namespace yolamp {
+namespace {
+
+constexpr uint8_t kNaNByte = 0xFF;  // in every precision
+
+}  // namespace
+
+std::vector<Input> Input::in_parts(int images) const {
+  const int size = images > 0 ? ceil_div(shape.n, ceil_div(shape.n, images)) : shape.n;
+  const size_t image_bytes = pixels.size() / shape.n;
+  std::vector<Input> parts;
+  for (int first = 0; first < shape.n; first += size) {
+    const int count = std::min(size, shape.n - first);
+    parts.push_back({{count, shape.h, shape.w, shape.c},
+                     pixels.subspan(first * image_bytes, count * image_bytes),
+                     targets,
+                     offsets.empty() ? offsets : offsets.subspan(first, count + 1)});
+  }
+  return parts;
+}
+
+const Runner::Plan& Runner::plan(const Shape& images, Mode mode, DType precision) {
+  const ScheduleKey key{images, mode, precision, options_.allow_tf32};
+  if (const auto found = plans_.find(key); found != plans_.end()) return found->second;
+  Schedule schedule = make_schedule(layout_, key);
+  ArenaLayout arena = lay_out(backend_, schedule);
+  return plans_.emplace(key, Plan{std::move(schedule), std::move(arena)}).first->second;
+}
+
+void Runner::tune(const Shape& images, Mode mode, DType precision) {
+  reset();
+  for (const Step& step : make_schedule(layout_, {images, mode, precision, options_.allow_tf32}).steps) {
+    if (step.kind == StepKind::convolution) backend_.convolution(step.convolution).tune();
+  }
+}
+
+void Runner::reset() {
+  plans_.clear();
+  arena_ = {};
+  checked_blocks_.clear();
+  predictions_ = {};
+}
+
+void Runner::bind_blocks(const ArenaLayout& arena) {
+  blocks_.clear();
+  checked_blocks_.clear();
+  if (!options_.checked && arena_.size() < arena.bytes) {
+    arena_ = {};  // first, or both would have to fit
+    arena_ = Buffer<std::byte>(backend_, arena.bytes);
+  }
+  for (const ArenaLayout::Block& block : arena.blocks) {
+    if (block.bytes == 0) {
+      blocks_.push_back(nullptr);
+    } else if (options_.checked) {
+      blocks_.push_back(checked_blocks_.emplace_back(backend_.allocate(block.bytes)).get());
+      backend_.fill(blocks_.back(), kNaNByte, block.bytes);
+    } else {
+      blocks_.push_back(arena_.data() + block.offset);
+    }
+  }
+}
+
+op::Targets Runner::upload_targets(const Input& input) {
+  require(std::ssize(input.offsets) == input.shape.n + 1, "each image has a range of targets");
+  constexpr size_t kLeastTargets = 4096;
+  if (targets_.size() < std::max(input.targets.size(), kLeastTargets)) {
+    targets_ = Buffer<Target>(backend_, std::max(std::bit_ceil(input.targets.size()), kLeastTargets));
+  }
+  if (offsets_.size() < input.offsets.size()) offsets_ = Buffer<int>(backend_, input.offsets.size());
+  targets_.upload(input.targets);
+  offsets_.upload(input.offsets);
+  return {targets_.data(), offsets_.data()};
+}
+
+void Runner::run(Mode mode, const Input& input, Parameters& parameters, const LossBinding& loss,
+                 const Observer& observer) {
+  require(std::ssize(input.pixels) == input.shape.elements(), "a batch's pixels match its shape");
+  const auto& [schedule, arena] = plan(input.shape, mode, parameters.precision());
+  bind_blocks(arena);
+  backend_.upload(blocks_[Schedule::kImages], input.pixels.data(), input.pixels.size());
+  const Binding binding{schedule, blocks_, parameters, loss,
+                        mode == Mode::inference ? op::Targets{} : upload_targets(input)};
+
+  for (int i = 0; i < std::ssize(schedule.steps); ++i) {
+    const Step& step = schedule.steps[i];
+    execute(backend_, binding, step, blocks_[schedule.slots.size() + i]);
+    if (observer) observer(step, binding);
+    for (size_t block = 0; options_.checked && block < blocks_.size(); ++block) {
+      if (arena.blocks[block].last_step == i && blocks_[block] != nullptr)
+        backend_.fill(blocks_[block], kNaNByte, arena.blocks[block].bytes);
+    }
+  }
+  predictions_ = mode == Mode::training ? Tensor{} : binding.tensor(schedule.steps.back().writes[0]);
+}
+
+std::vector<float> Runner::predictions() const {
+  require(static_cast<bool>(predictions_), "the last run made predictions");
+  std::vector<float> rows(predictions_.shape.elements());
+  backend_.download(rows.data(), predictions_.data, rows.size() * sizeof(float));
+  return rows;
+}
+
+}  // namespace yolamp

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <map>
+
+#include "models/plan/arena.h"
+#include "models/plan/execute.h"
+
+namespace yolamp {
+
+// Images and their targets on the host. Image i owns targets[offsets[i]] up to targets[offsets[i + 1]].
+struct Input {
+  Shape shape;
+  std::span<const uint8_t> pixels;  // NHWC, RGB
+  std::span<const Target> targets;
+  std::span<const int> offsets;  // empty for inference
+
+  // As few parts of nearly one size as hold at most `images` each; 0 for no limit.
+  std::vector<Input> in_parts(int images) const;
+};
+
+struct RunnerOptions {
+  bool allow_tf32 = false;
+  // Gives each tensor an allocation of its own, filled with NaN outside its life, to show what one arena would hide.
+  bool checked = false;
+};
+
+// Runs a graph on a backend. It keeps a plan for each shape, mode and precision that it has met, all in one arena, so
+// that a steady step allocates nothing.
+class Runner {
+ public:
+  // Sees each step after it was queued, while its outputs are alive.
+  using Observer = std::function<void(const Step&, const Binding&)>;
+
+  Runner(Backend& backend, const ParameterLayout& layout, const RunnerOptions& options = {})
+      : backend_(backend), layout_(layout), options_(options) {}
+
+  // The precision is that of `parameters`.
+  void run(Mode mode, const Input& input, Parameters& parameters, const LossBinding& loss = {},
+           const Observer& observer = {});
+  // Of the last run, as op::AnchorDecode lays them out. Waits for it.
+  std::vector<float> predictions() const;
+
+  const Schedule& schedule(const Shape& images, Mode mode, DType precision) {
+    return plan(images, mode, precision).schedule;
+  }
+  // What such a run needs. Allocates nothing.
+  size_t arena_bytes(const Shape& images, Mode mode, DType precision) {
+    return plan(images, mode, precision).arena.bytes;
+  }
+  // Lets the backend choose these convolutions' engines by timing.
+  void tune(const Shape& images, Mode mode, DType precision);
+  // Frees the arena and forgets the plans; needed after an engine has changed.
+  void reset();
+
+ private:
+  struct Plan {
+    Schedule schedule;
+    ArenaLayout arena;
+  };
+
+  const Plan& plan(const Shape& images, Mode mode, DType precision);
+  void bind_blocks(const ArenaLayout& arena);
+  op::Targets upload_targets(const Input& input);
+
+  Backend& backend_;
+  const ParameterLayout& layout_;
+  RunnerOptions options_;
+  std::map<ScheduleKey, Plan> plans_;
+  Buffer<std::byte> arena_;
+  std::vector<Memory> checked_blocks_;
+  std::vector<void*> blocks_;
+  Buffer<Target> targets_;
+  Buffer<int> offsets_;
+  Tensor predictions_;
+};
+
+}  // namespace yolamp
