@@ -51,6 +51,7 @@ class Backend {
   virtual void run(const op::ScaleImages& op) = 0;
   virtual void run(const op::Add& op) = 0;
   virtual void run(const op::Cast& op) = 0;
+  virtual void run(const op::Compare& op) = 0;
   virtual void run(const op::BatchStatistics& op) = 0;
   virtual void run(const op::NormAct& op) = 0;
   virtual void run(const op::NormActBackward& op) = 0;

@@ -34,6 +34,18 @@ struct Cast {
   int64_t count = 0;
 };
 
+// For the self-check, which would otherwise download every tensor. `expected` is fp32 whatever `actual` is.
+struct Compare {
+  struct Sums {
+    double squared_difference;
+    double squared_expected;
+  };
+
+  Tensor actual;
+  Tensor expected;
+  Sums* sums = nullptr;
+};
+
 // Each channel's mean and variance over all pixels. `input` is packed.
 struct BatchStatistics {
   Tensor input;

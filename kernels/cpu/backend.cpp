@@ -71,6 +71,7 @@ class CpuBackend final : public Backend {
   void run(const op::ScaleImages& op) override { cpu::run(op); }
   void run(const op::Add& op) override { cpu::run(op); }
   void run(const op::Cast& op) override { cpu::run(op); }
+  void run(const op::Compare& op) override { cpu::run(op); }
   void run(const op::BatchStatistics& op) override { cpu::run(op); }
   void run(const op::NormAct& op) override { cpu::run(op); }
   void run(const op::NormActBackward& op) override { cpu::run(op); }

@@ -10,6 +10,7 @@ namespace yolamp::cpu {
 void run(const op::ScaleImages& op);
 void run(const op::Add& op);
 void run(const op::Cast& op);
+void run(const op::Compare& op);
 void run(const op::BatchStatistics& op);
 void run(const op::NormAct& op);
 void run(const op::NormActBackward& op);

@@ -53,6 +53,7 @@ class CudaBackend final : public Backend {
   void run(const op::ScaleImages& op) override { enqueue(stream_, op); }
   void run(const op::Add& op) override { enqueue(stream_, op); }
   void run(const op::Cast& op) override { enqueue(stream_, op); }
+  void run(const op::Compare& op) override { enqueue(stream_, op); }
   void run(const op::BatchStatistics& op) override { enqueue(stream_, op); }
   void run(const op::NormAct& op) override { enqueue(stream_, op); }
   void run(const op::NormActBackward& op) override { enqueue(stream_, op); }

@@ -8,6 +8,7 @@ namespace yolamp::cuda {
 void enqueue(Stream& stream, const op::ScaleImages& op);
 void enqueue(Stream& stream, const op::Add& op);
 void enqueue(Stream& stream, const op::Cast& op);
+void enqueue(Stream& stream, const op::Compare& op);
 void enqueue(Stream& stream, const op::BatchStatistics& op);
 void enqueue(Stream& stream, const op::NormAct& op);
 void enqueue(Stream& stream, const op::NormActBackward& op);
