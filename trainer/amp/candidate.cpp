@@ -1,0 +1,169 @@
+#include "trainer/amp/candidate.h"
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+
+#include "common/progress.h"
+#include "trainer/amp/op_check.h"
+#include "trainer/amp/probe.h"
+
+namespace yolamp {
+namespace {
+
+// With the step that names a layer, or the timed ones, these make at most ten whole steps.
+constexpr std::array kScalesTried{0x1p16F, 0x1p12F, 0x1p8F, 0x1p4F, kMinLossScale};
+constexpr int kStepsTimed = 3;
+
+constexpr std::string_view kBlameLibraries =
+    "The fault is in the device or its libraries, not in your model or data: try another driver or cuDNN "
+    "(docs/amp.md).";
+
+double total_loss(const LossRecord& record) {
+  return record.non_finite_batches > 0 ? NAN : std::accumulate(std::begin(record.sums), std::end(record.sums), 0.0);
+}
+
+// Forward only, since with every layer frozen the plan keeps no activation, and fits where fp32 training would not.
+double loss_in_fp32(const CheckSubject& subject, int images_at_once) {
+  std::set<int> every_layer;
+  for (int layer = 0; layer < subject.layout.graph().layers(); ++layer) every_layer.insert(layer);
+  const ParameterLayout frozen(subject.layout.graph(), subject.layout.image_channels(), every_layer);
+  Learner learner(subject.backend, frozen, LearnerState::starting_from(subject.weights),
+                  {.loss = subject.options.loss, .images_at_once = images_at_once});
+  learner.accumulate(subject.batch);
+  return total_loss(learner.losses());
+}
+
+class CandidateCheck {
+ public:
+  CandidateCheck(const CheckSubject& subject, Candidate& candidate)
+      : subject_(subject),
+        backend_(subject.backend),
+        candidate_(candidate),
+        precision_(candidate.precision),
+        options_(subject.options_for(precision_)) {
+    const Shape part = subject.batch.in_parts(options_.images_at_once).front().shape;
+    key_ = {part, Mode::training, precision_, options_.runner.allow_tf32};
+    candidate.memory = subject.budget.needed(Mode::training, precision_, subject.batch.shape.n);
+    if (subject.is_timed()) Runner(backend_, subject.layout, options_.runner).tune(part, Mode::training, precision_);
+  }
+
+  bool ops_agree() {
+    // Strict fp32 is the reference itself.
+    if (precision_ == DType::f32 && !(backend_.is_gpu() && key_.allow_tf32)) return true;
+    const OpCheck ops = check_ops(backend_, subject_.layout, key_);
+    candidate_.worst_op = ops.worst_op;
+    candidate_.error = ops.error;
+    candidate_.limit = ops.limit;
+    candidate_.rejected_engines = ops.rejected_engines;
+    return ops.passed() || refuse(ops.failure(), kBlameLibraries);
+  }
+
+  bool step_agrees() {
+    const double loss = calibrate();
+    if (std::isnan(loss)) return false;
+    const double expected = loss_in_fp32(subject_, options_.images_at_once);
+    // Rounding errors grow along the network, but cancel in the loss's mean: healthy ones stay within a roundoff.
+    candidate_.loss_limit = 16 * unit_roundoff(precision_);
+    candidate_.loss_error = loss == expected ? 0 : std::abs(loss / expected - 1);
+    return candidate_.loss_error <= candidate_.loss_limit ||
+           refuse(fmt::format("a whole step's loss is {:.5g}, against {:.5g} in fp32", loss, expected),
+                  "Each op is right, so these weights need more range or precision than the format has.");
+  }
+
+  void time() {
+    Learner learner = make_learner(candidate_.loss_scale);
+    std::array<double, kStepsTimed + 1> times{};
+    for (double& time : times) {
+      time = backend_.time_ms([&] {
+        learner.accumulate(subject_.batch);
+        learner.update(idle_update(options_));
+      });
+    }
+    std::sort(times.begin() + 1, times.end());  // the first is the warm-up
+    candidate_.step_ms = times[1 + kStepsTimed / 2];
+  }
+
+ private:
+  bool refuse(std::string reason, std::string_view advice) {
+    candidate_.reason = std::move(reason);
+    candidate_.advice = advice;
+    return false;
+  }
+
+  Learner make_learner(float scale) const {
+    LearnerState state = LearnerState::starting_from(subject_.weights);
+    state.set_loss_scale(precision_, scale);
+    return {backend_, subject_.layout, state, options_};
+  }
+
+  // Finds a loss scale at which a whole step is finite, and returns that step's loss; NaN if there is none.
+  double calibrate() {
+    for (const float scale : kScalesTried) {
+      Learner learner = make_learner(scale);
+      if (step_is_finite(learner, options_, subject_.batch)) {
+        // Half of it, since other batches have larger gradients.
+        if (precision_ == DType::f16) candidate_.loss_scale = std::max(scale / 2, kMinLossScale);
+        return total_loss(learner.losses());
+      }
+      if (precision_ != DType::f16 || learner.losses().non_finite_batches > 0) break;
+    }
+    Learner learner = make_learner(kMinLossScale);
+    const std::optional<Culprit> culprit = first_non_finite(backend_, learner, subject_.batch);
+    refuse(fmt::format("a whole step is not finite at any loss scale{}",
+                       culprit ? fmt::format(", first in {} ({})", culprit->layer, culprit->op) : ""),
+           precision_ == DType::f16
+               ? "Each op is right, so these weights make values past fp16's largest, 65504. bf16 has fp32's range."
+               : "Each op is right, so these weights are likely to overflow fp32 too.");
+    return NAN;
+  }
+
+  const CheckSubject& subject_;
+  Backend& backend_;
+  Candidate& candidate_;
+  DType precision_;
+  LearnerOptions options_;
+  ScheduleKey key_;
+};
+
+}  // namespace
+
+LearnerOptions CheckSubject::options_for(DType precision) const {
+  LearnerOptions fitted = options;
+  fitted.precision = precision;
+  const int images = budget.largest(Mode::training, precision, batch.shape.n);
+  if (images == 0) budget.require_fit(Mode::training, precision, 1);
+  fitted.images_at_once = images < batch.shape.n ? images : 0;
+  return fitted;
+}
+
+Candidate check_candidate(const CheckSubject& subject, DType precision, const CheckScope& scope) {
+  const Stopwatch clock;
+  const PrecisionSupport support = subject.backend.support(precision);
+  Candidate candidate{.precision = precision,
+                      .reason = support.reason,
+                      .native = support.native,
+                      .loss_scale = precision == DType::f16 ? kDefaultLossScale : 1};
+  if (!support.usable) {
+    candidate.advice = "Only another device can change that.";
+    return candidate;
+  }
+  try {
+    CandidateCheck check(subject, candidate);
+    // What is not finite in fp32 is the guard's to report, as divergence.
+    candidate.usable = !scope.numerics || (check.ops_agree() && (precision == DType::f32 || check.step_agrees()));
+    candidate.checked = scope.numerics;
+    if (candidate.usable && scope.speed && subject.is_timed()) check.time();
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::device) throw;
+    candidate.checked = candidate.usable = false;
+    std::string_view cause = error.what();
+    if (cause.ends_with('.')) cause.remove_suffix(1);
+    candidate.reason = fmt::format("the check could not run: {}", cause);
+    candidate.advice = "See docs/amp.md.";
+  }
+  candidate.seconds = clock.seconds();
+  return candidate;
+}
+
+}  // namespace yolamp

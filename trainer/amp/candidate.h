@@ -1,0 +1,33 @@
+#pragma once
+
+#include "trainer/amp/report.h"
+#include "trainer/memory.h"
+
+namespace yolamp {
+
+// The user's own run, as far as the self-check needs it. The check changes none of it.
+struct CheckSubject {
+  Backend& backend;
+  const ParameterLayout& layout;
+  const MemoryBudget& budget;
+  const NamedTensors& weights;
+  LearnerOptions options;
+  Input batch;
+  bool deterministic = false;
+
+  // Elsewhere timing would change the bits, so speed goes by rule.
+  bool is_timed() const { return backend.is_gpu() && !deterministic; }
+  // With the batch split if it must be. A device error if not even one image fits.
+  LearnerOptions options_for(DType precision) const;
+};
+
+struct CheckScope {
+  bool numerics = true;
+  bool speed = true;  // where the subject is timed
+};
+
+// Checks one precision: capability, each op, a whole step with the loss scale that it bears, and speed.
+// It also has the backend choose the engines that training will use.
+Candidate check_candidate(const CheckSubject& subject, DType precision, const CheckScope& scope);
+
+}  // namespace yolamp

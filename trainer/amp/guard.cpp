@@ -1,0 +1,134 @@
+#include "trainer/amp/guard.h"
+
+#include <algorithm>
+
+#include "common/log.h"
+
+namespace yolamp {
+namespace {
+
+constexpr int kBatchesBetweenWaits = 16;
+// A fault that no replay shows is let pass this often in one precision.
+constexpr int kUnexplainedAllowed = 2;
+
+}  // namespace
+
+Guard::Guard(const CheckSubject& subject, const AmpRequest& request, AmpReport& report, const LearnerState& state,
+             int epoch)
+    : subject_(subject), request_(request), report_(report) {
+  start(state, report.selected, epoch);
+}
+
+void Guard::start(const LearnerState& state, DType precision, int epoch) {
+  options_ = subject_.options_for(precision);
+  if (options_.images_at_once > 0) {
+    record({"split_batch", epoch, precision, precision, "",
+            fmt::format("A batch of {} does not fit in {}, so it runs in parts of at most {} whose gradients are "
+                        "summed. Batch norm sees one part at a time.",
+                        subject_.batch.shape.n, name_of(precision), options_.images_at_once)});
+  }
+  learner_.emplace(subject_.backend, subject_.layout, state, options_);
+  report_.final_precision = precision;
+  status_ = state.update;
+  unexplained_ = 0;
+}
+
+void Guard::record(AmpEvent event) {
+  log::warn("{}", event.message);
+  report_.events.push_back(std::move(event));
+}
+
+void Guard::start_epoch() {
+  learner_->reset_losses();
+  inspected_batches_ = 0;
+  non_finite_batches_ = 0;
+}
+
+bool Guard::is_due(int batches_done) const {
+  return !subject_.backend.is_gpu() || batches_done - inspected_batches_ >= kBatchesBetweenWaits;
+}
+
+std::optional<Fault> Guard::inspect(Loader& loader, const Epoch& epoch, int batches_done) {
+  const UpdateState before = std::exchange(status_, learner_->status());
+  const int bad_before = std::exchange(non_finite_batches_, learner_->losses().non_finite_batches);
+  const int first_batch = std::exchange(inspected_batches_, batches_done);
+  const int skipped = status_.skipped - before.skipped;
+  // The scale does not reach the forward pass, and cannot fall below its floor.
+  const bool incurable = non_finite_batches_ > bad_before ||
+                         (skipped > 0 && std::ldexp(before.loss_scale, -skipped) < before.min_loss_scale);
+  const bool persistent = skipped > 0 && status_.skipped_in_a_row >= (batches_done == loader.batches() ? 1 : 2);
+  if (!incurable && !persistent) return std::nullopt;
+
+  const LearnerState state = learner_->state();
+  Epoch position = epoch;
+  position.first_batch = first_batch;
+  std::optional<Fault> fault = replay(loader, position, batches_done);
+  learner_.emplace(subject_.backend, subject_.layout, state, options_);
+  position.first_batch = batches_done;
+  if (batches_done < loader.batches()) loader.start(position);
+
+  if (fault || !incurable) return fault;
+  if (++unexplained_ > kUnexplainedAllowed)
+    return Fault{"", "values keep turning non-finite, though not when their batch is run again"};
+  record(
+      {"skipped_batch", epoch.index, precision(), precision(), "",
+       fmt::format(
+           "Epoch {}: a step was not finite in {} and was skipped. It was finite when run again, so training goes on.",
+           epoch.index, name_of(precision()))});
+  return std::nullopt;
+}
+
+std::optional<Fault> Guard::replay(Loader& loader, Epoch from, int end) {
+  LearnerState state = LearnerState::starting_from(learner_->state().model);
+  state.set_loss_scale(precision(), kMinLossScale);
+  state.update.max_loss_scale = kMinLossScale;
+  learner_.emplace(subject_.backend, subject_.layout, state, options_);
+  const int first = from.first_batch;
+  loader.start(std::move(from));
+  std::optional<Fault> fault;
+  for (int index = first; index < end && !fault; ++index) {
+    const Input input = input_of(*loader.next());
+    if (step_is_finite(*learner_, options_, input)) continue;
+    if (const std::optional<Culprit> culprit = first_non_finite(subject_.backend, *learner_, input)) {
+      fault = {culprit->layer, fmt::format("{} ({}) is the first to give NaN or infinity, in batch {}", culprit->layer,
+                                           culprit->op, index)};
+    } else {
+      fault = {"", fmt::format("the loss or the gradients' norm is not finite, in batch {}", index)};
+    }
+  }
+  return fault;
+}
+
+const Candidate& Guard::candidate(DType precision) {
+  if (report_.find(precision) == nullptr) {
+    report_.candidates.insert(report_.candidates.end() - 1,
+                              check_candidate(subject_, precision, {.numerics = request_.self_check, .speed = false}));
+  }
+  return *report_.find(precision);
+}
+
+void Guard::step_down(const Fault& fault, const LearnerState& good, int epoch) {
+  const DType from = precision();
+  const std::string what = fmt::format("Epoch {}, in {}: {}.", epoch, name_of(from), fault.description);
+  const auto give_up = [&](std::string kind, ErrorKind error, std::string_view consequence) {
+    report_.events.push_back(
+        {std::move(kind), epoch, from, from, fault.layer, fmt::format("{} {}", what, consequence)});
+    fail(error, "{}", report_.events.back().message);
+  };
+  if (from == DType::f32)
+    give_up("diverged", ErrorKind::diverged, "Training has diverged, and fp32 is the last resort. Try a lower lr0.");
+  if (request_.strict) give_up("refused", ErrorKind::device, "--amp-strict forbids stepping down.");
+
+  learner_.reset();  // the check needs its memory
+  const DType to = from == DType::f16 && candidate(DType::bf16).usable ? DType::bf16 : DType::f32;
+  if (!candidate(to).usable)
+    give_up("refused", ErrorKind::device, fmt::format("fp32 cannot take over: {}.", candidate(to).reason));
+  record(
+      {"step_down", epoch, from, to, fault.layer,
+       fmt::format("{} A lower loss scale does not cure that, so the epoch starts again in {}.", what, name_of(to))});
+  LearnerState state = good;
+  state.set_loss_scale(to, 1);
+  start(state, to, epoch);
+}
+
+}  // namespace yolamp

@@ -1,0 +1,56 @@
+#pragma once
+
+#include "data/loader.h"
+#include "trainer/amp/candidate.h"
+#include "trainer/amp/probe.h"
+
+namespace yolamp {
+
+// Non-finite values that a lower loss scale does not cure.
+struct Fault {
+  std::string layer;  // empty if unknown
+  std::string description;
+};
+
+// Keeps a learner in a precision that works. Overflows are the learner's own business; the guard steps in when they
+// persist, and steps down from fp16 to bf16 to fp32.
+class Guard {
+ public:
+  // Starts in the report's precision, and records its events there. All arguments but `state` must outlive this.
+  Guard(const CheckSubject& subject, const AmpRequest& request, AmpReport& report, const LearnerState& state,
+        int epoch);
+
+  // Invalidated by inspect() and step_down().
+  Learner& learner() { return *learner_; }
+  DType precision() const { return options_.precision; }
+
+  void start_epoch();
+  // Whether to inspect after the update that ended `batches_done` batches. On a GPU not always, since that waits.
+  bool is_due(int batches_done) const;
+  // Looks at what happened since the last call. If it is suspect, replays those batches at the lowest loss scale,
+  // and leaves the learner's state and the loader's position as they were.
+  std::optional<Fault> inspect(Loader& loader, const Epoch& epoch, int batches_done);
+
+  // Goes back to `good` in the next precision that works. With none left, or under --amp-strict, it is an error.
+  void step_down(const Fault& fault, const LearnerState& good, int epoch);
+
+  void record(AmpEvent event);
+
+ private:
+  void start(const LearnerState& state, DType precision, int epoch);
+  std::optional<Fault> replay(Loader& loader, Epoch from, int end);
+  const Candidate& candidate(DType precision);
+
+  const CheckSubject& subject_;
+  const AmpRequest& request_;
+  AmpReport& report_;
+  LearnerOptions options_;
+  std::optional<Learner> learner_;
+  // At the last inspection.
+  int inspected_batches_ = 0;
+  UpdateState status_;
+  int non_finite_batches_ = 0;
+  int unexplained_ = 0;
+};
+
+}  // namespace yolamp

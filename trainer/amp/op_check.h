@@ -1,0 +1,27 @@
+#pragma once
+
+#include "models/plan/schedule.h"
+
+namespace yolamp {
+
+// The most that rounding to `precision` changes a value by, relatively.
+constexpr double unit_roundoff(DType precision) {
+  return precision == DType::f16 ? 0x1p-11 : precision == DType::bf16 ? 0x1p-8 : 0x1p-24;
+}
+
+struct OpCheck {
+  std::string worst_op;  // the one nearest to its limit, or the first that failed
+  double error = 0;      // relative, in the L2 norm; not finite if the result is not
+  double limit = 0;
+  std::vector<std::string> rejected_engines;
+
+  bool passed() const { return error <= limit; }
+  // "conv_forward ... gives NaN or infinity", for one that did not pass.
+  std::string failure() const;
+};
+
+// Holds each distinct op of a schedule, with the engine that will run it, to strict fp32 on the same backend and the
+// same inputs. A convolution engine that fails is given up for the next. Only one op is in memory at a time.
+OpCheck check_ops(Backend& backend, const ParameterLayout& layout, const ScheduleKey& key);
+
+}  // namespace yolamp

@@ -1,0 +1,98 @@
+#include "trainer/amp/self_check.h"
+
+#include <algorithm>
+
+#include "common/progress.h"
+#include "common/text.h"
+
+namespace yolamp {
+namespace {
+
+// bf16 keeps three bits fewer than fp16, so it must earn its place.
+constexpr double kBf16Margin = 1.1;
+
+bool is_usable(const Candidate* candidate) { return candidate != nullptr && candidate->usable; }
+
+// Relative to fp32. By rule, any native format beats fp32 and no emulated one does.
+double speed_of(const Candidate& candidate) {
+  if (candidate.speedup > 0) return candidate.speedup;
+  return candidate.native ? 2 : 0.5;
+}
+
+bool is_faster(const Candidate* candidate) { return is_usable(candidate) && speed_of(*candidate) > 1; }
+
+// "fp16 passed and is 1.92 times as fast as fp32".
+std::string standing(const Candidate& candidate) {
+  const std::string_view name = name_of(candidate.precision);
+  if (!candidate.usable) return fmt::format("{} {}", name, candidate.checked ? "failed" : "is unusable");
+  const std::string_view result = candidate.checked ? "passed" : "is unchecked";
+  if (candidate.speedup == 0)
+    return fmt::format("{} {}, {} {}", name, result, candidate.native ? "and" : "but", candidate.reason);
+  return fmt::format("{} {} {} is {:.2f} times as fast as fp32", name, result, candidate.speedup > 1 ? "and" : "but",
+                     candidate.speedup);
+}
+
+DType choose(AmpMode mode, const Candidate* fp16, const Candidate* bf16) {
+  if (mode != AmpMode::automatic) return is_usable(fp16) ? DType::f16 : is_usable(bf16) ? DType::bf16 : DType::f32;
+  if (is_faster(bf16) && (!is_faster(fp16) || speed_of(*bf16) > kBf16Margin * speed_of(*fp16))) return DType::bf16;
+  return is_faster(fp16) ? DType::f16 : DType::f32;
+}
+
+}  // namespace
+
+void choose_precision(AmpReport& report) {
+  report.selected = choose(report.requested, report.find(DType::f16), report.find(DType::bf16));
+  report.final_precision = report.selected;
+  std::vector<std::string> clauses;
+  for (const Candidate& candidate : report.candidates) {
+    if (candidate.precision != DType::f32) clauses.push_back(standing(candidate));
+  }
+  if (report.requested == AmpMode::off) clauses.emplace_back("AMP is off, and --amp would turn it on");
+  if (!report.checked) clauses.emplace_back("the self-check was skipped");
+  report.verdict = fmt::format("Training in {}: {}.", name_of(report.selected), join(clauses, "; "));
+}
+
+AmpReport self_check(const CheckSubject& subject, const AmpRequest& request, std::vector<AmpEvent> events) {
+  const Stopwatch clock;
+  AmpReport report{.requested = request.mode,
+                   .checked = request.self_check,
+                   .device = subject.backend.description(),
+                   .events = std::move(events)};
+  const CheckScope scope{.numerics = request.self_check, .speed = request.self_check && request.mode != AmpMode::off};
+  const auto consider = [&](DType precision) {
+    const auto given_up = std::ranges::find_if(
+        report.events, [&](const AmpEvent& event) { return event.kind == "step_down" && event.from == precision; });
+    report.candidates.push_back(
+        given_up == report.events.end()
+            ? check_candidate(subject, precision, scope)
+            : Candidate{.precision = precision,
+                        .reason = fmt::format("this run gave it up in epoch {}", given_up->epoch),
+                        .advice = "Its events are in amp.json."});
+    return report.candidates.back().usable;
+  };
+  const bool fp16_works = (request.mode == AmpMode::automatic || request.mode == AmpMode::fp16) && consider(DType::f16);
+  if (request.mode != AmpMode::off && !(request.mode == AmpMode::fp16 && fp16_works)) consider(DType::bf16);
+  consider(DType::f32);
+
+  const double fp32_ms = report.candidates.back().step_ms;
+  for (Candidate& candidate : report.candidates) {
+    if (candidate.step_ms > 0) candidate.speedup = fp32_ms / candidate.step_ms;
+  }
+  choose_precision(report);
+  report.seconds = clock.seconds();
+  return report;
+}
+
+void require_acceptable(const AmpReport& report, const AmpRequest& request) {
+  if (const Candidate* chosen = report.find(report.selected); !chosen->usable) {
+    fail(ErrorKind::device, "{} cannot train even in fp32: {}.{}", report.device, chosen->reason,
+         chosen->checked ? "\nThat was with TF32, which --no-tf32 forbids." : "");
+  }
+  if (!request.strict) return;
+  const Candidate& asked = report.candidates.front();
+  if (asked.usable || (request.mode == AmpMode::automatic && is_usable(report.find(DType::bf16)))) return;
+  fail(ErrorKind::device, "--amp-strict: {} cannot be used: {}.\nWithout --amp-strict this run would train in {}.",
+       name_of(asked.precision), asked.reason, name_of(report.selected));
+}
+
+}  // namespace yolamp

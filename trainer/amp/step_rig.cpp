@@ -1,0 +1,150 @@
+#include "trainer/amp/step_rig.h"
+
+#include <algorithm>
+#include <array>
+
+#include "common/random.h"
+#include "models/initialize.h"
+#include "trainer/synthetic_batch.h"
+
+namespace yolamp {
+namespace {
+
+// Each operand repeats a stretch of noise. The lengths are primes, so that no two line up, and none with a shape.
+constexpr std::array<size_t, 4> kPeriods{16381, 16369, 16363, 16361};
+constexpr size_t kNoiseLength = size_t{4} * 16384;
+// Lifts the objectness gradients out of fp16's subnormals, as training's scale does.
+constexpr float kLossScale = 256;
+
+void round_to(DType dtype, std::vector<float>& values) {
+  std::vector<std::byte> stored(values.size() * size_of(dtype));
+  from_floats(values, dtype, stored.data());
+  to_floats(dtype, stored.data(), values);
+}
+
+std::vector<float> make_noise(DType rounding) {
+  std::vector<float> noise(kNoiseLength);
+  Random random{hash_name("self-check inputs")};
+  for (float& value : noise) value = static_cast<float>(random.uniform(-1, 1));
+  round_to(rounding, noise);
+  return noise;
+}
+
+// From noise in [-1, 1] to a value that a slot of this content may hold.
+float plausible(float noise, Slot::Content content, int kernel) {
+  const float share = (noise + 1) / 2.01F;
+  switch (content) {
+    case Slot::Content::images:
+      return share * 256;
+    case Slot::Content::winners:
+      return share * static_cast<float>(kernel * kernel);
+    case Slot::Content::statistics:
+      return 0.25F + share / 2;
+    default:
+      return noise;
+  }
+}
+
+}  // namespace
+
+NamedTensors generic_tensors(const Graph& graph, DType rounding) {
+  NamedTensors tensors = fresh_tensors(graph, 0);
+  for (const Parameter& parameter : graph.parameters) {
+    std::vector<float>& values = tensors[parameter.name].values;
+    if (parameter.role != ParameterRole::conv_weight) {
+      Random random{hash_name(parameter.name)};
+      for (float& value : values) value += static_cast<float>(random.uniform(-0.5, 0.5));
+    }
+    round_to(rounding, values);
+  }
+  return tensors;
+}
+
+StepRig::StepRig(Backend& backend, const ParameterLayout& layout, const ScheduleKey& key, DType rounding)
+    : backend_(backend),
+      layout_(layout),
+      schedule_(make_schedule(layout, key)),
+      noise_(make_noise(rounding)),
+      parameters_(backend, layout, generic_tensors(layout.graph(), rounding), key.precision),
+      gradients_(backend, layout.size(ParameterLayout::Array::trainable_values)),
+      loss_scale_(Buffer<float>::single(backend, kLossScale)),
+      losses_(Buffer<LossRecord>::zeros(backend, 1)) {
+  const Batch batch = synthetic_targets(key.images, layout.graph().head.classes);
+  targets_ = Buffer<Target>::of(backend, batch.targets);
+  offsets_ = Buffer<int>::of(backend, batch.target_offsets);
+}
+
+std::vector<size_t> StepRig::distinct_steps() const {
+  std::set<std::tuple<StepKind, ConvSpec, Activation, int, std::vector<std::pair<Slot, int>>>> seen;
+  std::vector<size_t> steps;
+  for (size_t i = 0; i < schedule_.steps.size(); ++i) {
+    const Step& step = schedule_.steps[i];
+    std::vector<std::pair<Slot, int>> operands;
+    for (const std::vector<View>* views : {&step.reads, &step.writes}) {
+      for (const View view : *views) operands.emplace_back(view ? schedule_.slots[view.slot] : Slot{}, view.channels);
+    }
+    const Node& node = layout_.graph().nodes[step.node];
+    if (seen.emplace(step.kind, step.convolution, node.activation, node.geometry.kernel, operands).second)
+      steps.push_back(i);
+  }
+  return steps;
+}
+
+std::string StepRig::describe(size_t step) const {
+  const Step& which = schedule_.steps[step];
+  const std::string& name = layout_.graph().nodes[which.node].name;
+  return fmt::format(
+      "{} ({})", which.kind == StepKind::convolution ? to_string(which.convolution) : std::string(which.name()), name);
+}
+
+void StepRig::fill(const Step& step, View view, size_t operand) {
+  const Slot& slot = schedule_.slots[view.slot];
+  const auto elements = static_cast<size_t>(slot.shape.elements());
+  operand %= kPeriods.size();
+  std::vector<float> values(std::min(kPeriods.at(operand), elements));
+  const int kernel = layout_.graph().nodes[step.node].geometry.kernel;
+  for (size_t i = 0; i < values.size(); ++i)
+    values[i] = plausible(noise_[operand * kNoiseLength / kPeriods.size() + i], slot.content, kernel);
+  std::vector<std::byte> stored(values.size() * size_of(slot.dtype));
+  from_floats(values, slot.dtype, stored.data());
+
+  auto* bytes = static_cast<std::byte*>(slots_[view.slot]);
+  backend_.upload(bytes, stored.data(), stored.size());
+  for (size_t done = stored.size(); done < slot.bytes(); done *= 2)
+    backend_.copy(bytes + done, bytes, std::min(done, slot.bytes() - done));
+}
+
+std::vector<Tensor> StepRig::run(size_t step) {
+  const Step& which = schedule_.steps[step];
+  memory_.clear();
+  slots_.assign(schedule_.slots.size(), nullptr);
+  const auto allocate = [&](size_t bytes) { return memory_.emplace_back(backend_.allocate(bytes)).get(); };
+  for (size_t i = 0; i < which.reads.size(); ++i) {
+    const View view = which.reads[i];
+    if (!view || slots_[view.slot] != nullptr) continue;
+    slots_[view.slot] = allocate(schedule_.slots[view.slot].bytes());
+    fill(which, view, i);
+  }
+  for (const View view : which.writes) {
+    if (!view || slots_[view.slot] != nullptr) continue;
+    // NaN, so that what is left unwritten shows.
+    slots_[view.slot] = allocate(schedule_.slots[view.slot].bytes());
+    backend_.fill(slots_[view.slot], 0xFF, schedule_.slots[view.slot].bytes());
+  }
+
+  const Binding binding{schedule_,
+                        slots_,
+                        parameters_,
+                        {kGenericLoss, losses_.data(), gradients_.data(), loss_scale_.data()},
+                        {targets_.data(), offsets_.data()}};
+  std::vector<Tensor> results = binding.outputs(which);
+  for (const Tensor& gradient : binding.parameter_gradients(which)) {
+    backend_.fill(gradient.data, 0, gradient.shape.elements() * sizeof(float));
+  }
+  const bool convolution = which.kind == StepKind::convolution;
+  execute(backend_, binding, which,
+          convolution ? allocate(backend_.convolution(which.convolution).workspace_bytes()) : nullptr);
+  return results;
+}
+
+}  // namespace yolamp

@@ -1,0 +1,45 @@
+#pragma once
+
+#include "models/plan/execute.h"
+
+namespace yolamp {
+
+// Runs single steps of a schedule, each on memory of its own and on fixed, seeded inputs. Two rigs with the same
+// `rounding` give a step identical inputs and weights, whatever their backend and precision.
+class StepRig {
+ public:
+  // `layout` must outlive this.
+  StepRig(Backend& backend, const ParameterLayout& layout, const ScheduleKey& key, DType rounding);
+
+  const Schedule& schedule() const { return schedule_; }
+  // The index of the first step of each kind and shape.
+  std::vector<size_t> distinct_steps() const;
+  // "conv_wgrad 3x3/2 16x80x80x64 -> 128 (model.3.conv)".
+  std::string describe(size_t step) const;
+
+  // What the step wrote, the gradients of its parameters included. Valid until the next call.
+  std::vector<Tensor> run(size_t step);
+
+ private:
+  void fill(const Step& step, View view, size_t operand);
+
+  Backend& backend_;
+  const ParameterLayout& layout_;
+  Schedule schedule_;
+  std::vector<float> noise_;
+  Parameters parameters_;
+  Buffer<float> gradients_, loss_scale_;
+  Buffer<LossRecord> losses_;
+  Buffer<Target> targets_;
+  Buffer<int> offsets_;
+  std::vector<Memory> memory_;
+  std::vector<void*> slots_;
+};
+
+// Weights for `graph` with nothing special about them, that `rounding` can hold exactly.
+NamedTensors generic_tensors(const Graph& graph, DType rounding);
+
+// Gains under which all three terms count.
+constexpr AnchorLossSettings kGenericLoss{.box_gain = 0.05F, .objectness_gain = 1, .class_gain = 0.5F};
+
+}  // namespace yolamp

@@ -1,0 +1,105 @@
+#include "trainer/amp/trust.h"
+
+#include "kernels/device.h"
+#include "models/graph/architecture.h"
+#include "trainer/amp/op_check.h"
+#include "trainer/amp/step_rig.h"
+#include "trainer/learner.h"
+#include "trainer/synthetic_batch.h"
+
+namespace yolamp {
+namespace {
+
+// Sums taken in another order differ by a few roundoffs; through a whole network, by a few hundred.
+constexpr double kOpLimit = 1e-4;
+constexpr double kStepLimit = 2e-3;
+
+// Every kind of op, in as few layers as will do.
+constexpr std::string_view kModel = R"(
+nc: 3
+anchors: [[2, 3, 5, 4], [7, 9, 16, 14]]
+backbone:
+  - [-1, 1, Conv, [16, 6, 2, 2]]
+  - [0, 1, Conv, [24, 3, 2]]
+  - [1, 2, C3, [24]]
+  - [2, 1, DWConv, [24, 3, 2]]
+  - [3, 1, SPPF, [16, 3]]
+head:
+  - [4, 1, Upsample, [null, 2]]
+  - [[5, 2], 1, Concat, []]
+  - [6, 1, C3, [16, false]]
+  - [[7, 4], 1, Detect, [nc, anchors]]
+)";
+
+void expect_close(const Backend& backend, std::string_view what, std::span<const float> actual,
+                  std::span<const float> expected, double limit) {
+  double difference = 0;
+  double norm = 0;
+  for (size_t i = 0; i < expected.size(); ++i) {
+    difference += std::pow(double{actual[i]} - expected[i], 2);
+    norm += std::pow(double{expected[i]}, 2);
+  }
+  const OpCheck check{std::string(what), difference == 0 ? 0 : std::sqrt(difference / norm), limit};
+  if (check.passed()) return;
+  fail(ErrorKind::device,
+       "{} cannot be trusted. In strict fp32, held to the CPU, {}.\nThe card, its driver or cuDNN is at fault: use "
+       "another device, and tell whoever runs this machine.",
+       backend.description(), check.failure());
+}
+
+void compare_ops(Backend& backend, Backend& cpu, const ParameterLayout& layout, Mode mode) {
+  const ScheduleKey key{kTrustImages, mode};
+  StepRig subject(backend, layout, key, DType::f32);
+  StepRig oracle(cpu, layout, key, DType::f32);
+  for (const size_t step : subject.distinct_steps()) {
+    const std::vector<Tensor> actual = subject.run(step);
+    const std::vector<Tensor> expected = oracle.run(step);
+    for (size_t i = 0; i < actual.size(); ++i) {
+      expect_close(backend, subject.describe(step), download_floats(backend, actual[i]),
+                   download_floats(cpu, expected[i]), kOpLimit);
+    }
+  }
+}
+
+// How far a step moved each tensor, end to end.
+std::vector<float> change(const NamedTensors& before, const NamedTensors& after) {
+  std::vector<float> moves;
+  for (const auto& [name, tensor] : before) {
+    const std::vector<float>& moved = after.at(name).values;
+    for (size_t i = 0; i < tensor.values.size(); ++i) moves.push_back(moved[i] - tensor.values[i]);
+  }
+  return moves;
+}
+
+void compare_step(Backend& backend, Backend& cpu, const ParameterLayout& layout) {
+  const NamedTensors start = generic_tensors(layout.graph(), DType::f32);
+  const Batch batch = synthetic_batch(kTrustImages, layout.graph().head.classes);
+  const auto step_on = [&](Backend& device) {
+    Learner learner(device, layout, LearnerState::starting_from(start), {.loss = kGenericLoss});
+    learner.accumulate(input_of(batch));
+    learner.update({.learning_rates = {1, 2, 3}, .momentum = 0.9F, .weight_decay = 1e-3F, .ema_ramp = 2});
+    return learner.state();
+  };
+  const LearnerState actual = step_on(backend);
+  const LearnerState expected = step_on(cpu);
+  expect_close(backend, "the loss of a whole step", actual.losses.last, expected.losses.last, kOpLimit);
+  expect_close(backend, "the update of a whole step", change(start, actual.model), change(start, expected.model),
+               kStepLimit);
+  expect_close(backend, "the update of the EMA", change(start, actual.average), change(start, expected.average),
+               kStepLimit);
+}
+
+}  // namespace
+
+Graph trust_graph() { return build_graph({"the trust check's model", std::string(kModel)}); }
+
+void check_trust(Backend& backend) {
+  const Graph graph = trust_graph();
+  const ParameterLayout layout(graph, backend.image_channels());
+  const std::unique_ptr<Backend> cpu = open_cpu_backend();
+  compare_ops(backend, *cpu, layout, Mode::training);
+  compare_ops(backend, *cpu, layout, Mode::inference);
+  compare_step(backend, *cpu, layout);
+}
+
+}  // namespace yolamp

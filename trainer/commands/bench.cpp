@@ -1,0 +1,162 @@
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "common/log.h"
+#include "common/progress.h"
+#include "common/resources.h"
+#include "kernels/baseline.h"
+#include "trainer/amp/self_check.h"
+#include "trainer/commands/commands.h"
+#include "trainer/commands/trial.h"
+#include "trainer/setup.h"
+
+namespace yolamp {
+namespace {
+
+using enum OptionSpec::Arity;
+using Json = nlohmann::ordered_json;
+
+constexpr auto kSpecs = std::to_array<OptionSpec>({
+    {"cfg", one, "", "A model YAML or a built-in name; by default the weights' own, else yolov5n"},
+    {"weights", one, "", "Our .safetensors, or a YOLOv5 .pt"},
+    {"imgsz", one, "640", "The side of an image, in pixels", "--img,--img-size"},
+    {"batch_size", one, "16", "Images per batch", "--batch"},
+    {"device", one, "auto", "auto, cpu, an index such as 0 or cuda:0, GPU-<uuid> or MIG-<uuid>"},
+    {"amp", optional, "off", "Mixed precision: auto (if bare), fp16, bf16 or off", "", "auto"},
+    {"no_tf32", flag, "", "Forbids TF32 in fp32"},
+    {"no_self_check", flag, "", "Skips the check of the device and the precision"},
+    {"threads", one, "0", "Compute threads on the CPU; 0 takes every core that is allowed"},
+    {"steps", one, "9", "How many steps are timed, after two that are not"},
+    {"loader", flag, "", "Times the loader instead, with the default augmentation"},
+    {"data", one, "shapes", "For --loader: the data set"},
+    {"workers", one, "8", "For --loader: the most threads"},
+    {"cache", optional, "off", "For --loader: ram (if bare) or disk", "", "ram"},
+});
+
+double median(std::vector<double> times) {
+  std::ranges::sort(times);
+  return (times[(times.size() - 1) / 2] + times[times.size() / 2]) / 2;
+}
+
+// One more step, which waits for each op, and so overstates the short ones on a GPU.
+Json time_ops(Backend& backend, Learner& learner, const Input& input, const UpdateSettings& update) {
+  std::map<std::string, std::pair<double, int>> totals;
+  backend.wait();
+  Stopwatch clock;
+  const auto lap = [&](std::string_view name) {
+    backend.wait();
+    auto& [ms, calls] = totals[std::string(name)];
+    ms += 1000 * std::exchange(clock, {}).seconds();
+    ++calls;
+  };
+  learner.accumulate(input, [&](const Step& step, const Binding& /*binding*/) { lap(step.name()); });
+  learner.update(update);
+  lap("update");
+  std::vector<std::pair<std::string, std::pair<double, int>>> ranked(totals.begin(), totals.end());
+  std::ranges::sort(ranked, std::greater(), [](const auto& row) { return row.second; });
+  Json ops = Json::array();
+  for (const auto& [name, total] : ranked) ops.push_back({{"op", name}, {"ms", total.first}, {"calls", total.second}});
+  return ops;
+}
+
+// oneDNN's convolutions alone, in both layouts.
+std::vector<std::function<void()>> yardsticks(const Schedule& schedule) {
+  std::vector<ConvSpec> specs;
+  for (const Step& step : schedule.steps) {
+    if (step.kind == StepKind::convolution) specs.push_back(step.convolution);
+  }
+  std::vector<std::function<void()>> both{bare_dnnl_convolutions(specs, false), bare_dnnl_convolutions(specs, true)};
+  for (const std::function<void()>& warm_up : both) warm_up();
+  return both;
+}
+
+std::string text_of(const Json& json) {
+  std::string text = fmt::format("Step: {:.1f} ms in {}, or {:.1f} images/s. Peak memory: {:.0f} MB.\n",
+                                 json["step_ms"].get<double>(), json["precision"].get<std::string>(),
+                                 json["images_per_s"].get<double>(), json["peak_memory_mb"].get<double>());
+  if (json.contains("onednn_ms")) {
+    text += fmt::format("oneDNN's fp32 convolutions alone: {:.1f} ms. The step takes {:.2f} times that.\n",
+                        json["onednn_ms"].get<double>(), json["step_over_onednn"].get<double>());
+  }
+  for (const Json& op : json["ops"]) {
+    text += fmt::format("  {:<18} {:>9.2f} ms {:>5} calls\n", op["op"].get<std::string>(), op["ms"].get<double>(),
+                        op["calls"].get<int>());
+  }
+  return text;
+}
+
+Output bench_step(const OptionValues& values) {
+  const AmpRequest request{.mode = read_amp_mode(values), .self_check = !values.flag("no_self_check")};
+  const int steps = values.integer("steps", 1, 100000);
+  const std::unique_ptr<Backend> backend =
+      open_trusted_backend({values.text("device"), values.integer("threads", 0, 4096)}, request.self_check);
+  const size_t free_before = backend->free_memory();
+  const Trial trial(values, *backend);
+  const AmpReport amp = self_check(trial.subject, request);
+  if (request.mode != AmpMode::off) log::info("{}", to_text(amp));
+  require_acceptable(amp, request);
+
+  LearnerState state = LearnerState::starting_from(trial.model.weights.tensors);
+  state.set_loss_scale(amp.selected, amp.find(amp.selected)->loss_scale);
+  Learner learner(*backend, trial.layout, state, trial.subject.options_for(amp.selected));
+  const UpdateSettings update{.learning_rates = {1e-4F, 1e-4F, 1e-4F}, .momentum = 0.9F, .weight_decay = 5e-4F};
+  const Input& input = trial.subject.batch;
+  std::vector<std::function<void()>> contenders{[&] {
+    learner.accumulate(input);
+    learner.update(update);
+  }};
+  for (int i = 0; i < 2; ++i) backend->time_ms(contenders.front());
+  const size_t memory =
+      backend->is_gpu() ? free_before - std::min(free_before, backend->free_memory()) : peak_resident_memory();
+
+  if (!backend->is_gpu())
+    std::ranges::move(yardsticks(make_schedule(trial.layout, {input.shape})), std::back_inserter(contenders));
+  // In turn, so that a busy machine slows all alike.
+  std::vector<std::vector<double>> times(contenders.size());
+  for (int i = 0; i < steps; ++i) {
+    for (size_t j = 0; j < contenders.size(); ++j) times[j].push_back(backend->time_ms(contenders[j]));
+  }
+  const double step_ms = median(times.front());
+  Json json{{"device", backend->description()},
+            {"precision", name_of(amp.selected)},
+            {"step_ms", step_ms},
+            {"images_per_s", 1000 * input.shape.n / step_ms},
+            {"peak_memory_mb", static_cast<double>(memory) / 1e6}};
+  if (!backend->is_gpu()) {
+    const double bare_ms = std::min(median(times[1]), median(times[2]));
+    json.update({{"onednn_ms", bare_ms}, {"step_over_onednn", step_ms / bare_ms}});
+  }
+  json["ops"] = time_ops(*backend, learner, input, update);
+  return {text_of(json), json_text(json)};
+}
+
+Output bench_loader(const OptionValues& values) {
+  constexpr double kLeastSeconds = 3;
+  const LoaderOptions options{.image_size = round_up(values.integer("imgsz", 1, kMaxImageSize), 32),
+                              .batch_size = values.integer("batch_size", 1, kMaxBatchSize),
+                              .workers = read_workers(values),
+                              .cache = read_cache(values),
+                              .training = true,
+                              .augmentation = default_hyperparameters()};
+  const Dataset dataset = load_dataset({.data = values.text("data"), .val = false});
+  Loader loader(dataset.train, options);
+  const Stopwatch clock;
+  double images = 0;
+  for (int epoch = 0; clock.seconds() < kLeastSeconds; ++epoch) {
+    loader.start({epoch});
+    for (const Batch* batch = loader.next(); batch != nullptr && clock.seconds() < 10 * kLeastSeconds;
+         batch = loader.next())
+      images += batch->shape.n;
+  }
+  const double rate = images / clock.seconds();
+  return {fmt::format("Loader: {:.0f} images/s with {} workers and the calling thread.\n", rate, options.workers),
+          json_text({{"images_per_s", rate}, {"workers", options.workers}})};
+}
+
+Output bench(OptionValues values) { return values.flag("loader") ? bench_loader(values) : bench_step(values); }
+
+}  // namespace
+
+Command bench_command() { return {"bench", "Times a training step, or the loader", kSpecs, bench}; }
+
+}  // namespace yolamp

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "trainer/options/option_values.h"
+
+namespace yolamp {
+
+// What a command has to say on standard output, in either form.
+struct Output {
+  std::string text;
+  std::string json;
+};
+
+struct Command {
+  std::string_view name;
+  std::string_view summary;
+  std::span<const OptionSpec> options;
+  Output (*run)(OptionValues values);
+};
+
+Command train_command();
+Command val_command();
+Command bench_command();
+Command doctor_command();
+
+}  // namespace yolamp

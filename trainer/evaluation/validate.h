@@ -1,0 +1,37 @@
+#pragma once
+
+#include <array>
+
+#include "data/loader.h"
+#include "models/plan/runner.h"
+#include "trainer/evaluation/metrics.h"
+#include "trainer/evaluation/nms.h"
+
+namespace yolamp {
+
+using Losses = std::array<double, kLossTerms>;
+
+// The mean over the finite batches; zeros if there were none.
+Losses mean_losses(const LossRecord& record);
+
+struct ValidationOptions {
+  NmsOptions nms;
+  AnchorLossSettings loss;
+  int images_at_once = 0;     // a larger batch is run in parts; 0 for no limit
+  bool single_class = false;  // all of the model's classes count as class 0
+};
+
+struct Validation {
+  Metrics metrics;
+  Losses losses{};
+  bool finite = true;  // else some predictions overflowed, and were scored as if they were missing
+};
+
+// Scores `parameters`, in their precision, on the split that `loader` validates. Changes neither.
+Validation validate(Backend& backend, Runner& runner, Parameters& parameters, const Split& split, Loader& loader,
+                    const ValidationOptions& options);
+
+// One line for all classes, then one for each that has boxes.
+std::string metrics_table(const Metrics& metrics, std::span<const std::string> names);
+
+}  // namespace yolamp

@@ -1,0 +1,106 @@
+#include "trainer/learner.h"
+
+#include <algorithm>
+#include <cstddef>
+
+namespace yolamp {
+namespace {
+
+using Array = ParameterLayout::Array;
+
+Buffer<float> upload_trainable(Backend& backend, const ParameterLayout& layout, const NamedTensors& tensors) {
+  if (tensors.empty()) return Buffer<float>::zeros(backend, layout.size(Array::trainable_values));
+  return Buffer<float>::of(backend, layout.pack(tensors, Array::trainable_values));
+}
+
+NamedTensors download_trainable(const ParameterLayout& layout, const Buffer<float>& buffer) {
+  const std::vector<float> values = buffer.download();
+  NamedTensors tensors;
+  if (std::ranges::any_of(values, [](float value) { return value != 0; }))
+    layout.unpack(values, Array::trainable_values, tensors);
+  return tensors;
+}
+
+}  // namespace
+
+void LearnerState::set_loss_scale(DType precision, float scale) {
+  const bool dynamic = precision == DType::f16;
+  update.loss_scale = dynamic ? scale : 1;
+  update.min_loss_scale = dynamic ? kMinLossScale : 1;
+  update.max_loss_scale = dynamic ? kMaxLossScale : 1;
+  update.updates_at_this_scale = 0;
+  update.skipped_in_a_row = 0;
+}
+
+Learner::Learner(Backend& backend, const ParameterLayout& layout, const LearnerState& state,
+                 const LearnerOptions& options)
+    : backend_(backend),
+      layout_(layout),
+      options_(options),
+      model_(backend, layout, state.model, options.precision),
+      average_(backend, layout, state.average, DType::f32),
+      committed_statistics_(Buffer<float>::of(backend, layout.pack(state.model, Array::statistics))),
+      gradients_(upload_trainable(backend, layout, state.gradients)),
+      first_moments_(upload_trainable(backend, layout, state.first_moments)),
+      second_moments_(options.optimizer == OptimizerKind::sgd
+                          ? Buffer<float>()
+                          : upload_trainable(backend, layout, state.second_moments)),
+      settings_(backend, 1),
+      status_(Buffer<UpdateState>::single(backend, state.update)),
+      losses_(Buffer<LossRecord>::single(backend, state.losses)),
+      runner_(backend, layout, options.runner) {
+  if (!state.staged_statistics.empty())
+    model_.statistics.upload(layout.pack(state.staged_statistics, Array::statistics));
+}
+
+size_t Learner::fixed_bytes(const ParameterLayout& layout, const LearnerOptions& options) {
+  const size_t per_value = 2 * sizeof(float) + (options.precision == DType::f32 ? 0 : 2 * sizeof(uint16_t));
+  const size_t per_trainable = (options.optimizer == OptimizerKind::sgd ? 2 : 3) * sizeof(float);
+  return layout.size(Array::values) * per_value + layout.size(Array::trainable_values) * per_trainable +
+         layout.size(Array::statistics) * 3 * sizeof(float);
+}
+
+void Learner::accumulate(const Input& input, const Runner::Observer& observer) {
+  const LossBinding loss{options_.loss, losses_.data(), gradients_.data(), &status_.data()->loss_scale};
+  for (const Input& part : input.in_parts(options_.images_at_once))
+    runner_.run(Mode::training, part, model_, loss, observer);
+}
+
+void Learner::update(const UpdateSettings& settings) {
+  require(settings.kind == options_.optimizer, "an update is for the optimizer whose state is held");
+  settings_.set(settings);
+  const auto& ends = layout_.group_ends();
+  backend_.run(op::Update{.group_ends = {ends[0], ends[1], ends[2]},
+                          .values = model_.values.data(),
+                          .gradients = gradients_.data(),
+                          .first_moments = first_moments_.data(),
+                          .second_moments = second_moments_.data(),
+                          .average_values = average_.values.data(),
+                          .working_copy = model_.working_copy.data(),
+                          .working_dtype = options_.precision,
+                          .statistics_count = layout_.size(Array::statistics),
+                          .statistics = committed_statistics_.data(),
+                          .staged_statistics = model_.statistics.data(),
+                          .average_statistics = average_.statistics.data(),
+                          .settings = settings_.data(),
+                          .state = status_.data()});
+}
+
+LearnerState Learner::state() const {
+  LearnerState state{.model = model_.download(),
+                     .average = average_.download(),
+                     .gradients = download_trainable(layout_, gradients_),
+                     .first_moments = download_trainable(layout_, first_moments_),
+                     .second_moments = download_trainable(layout_, second_moments_),
+                     .update = status(),
+                     .losses = losses()};
+  const std::vector<float> committed = committed_statistics_.download();
+  const std::vector<float> staged = model_.statistics.download();
+  layout_.unpack(committed, Array::statistics, state.model);
+  // Staged statistics that overflowed would never be committed.
+  if (staged != committed && std::ranges::all_of(staged, is_finite))
+    layout_.unpack(staged, Array::statistics, state.staged_statistics);
+  return state;
+}
+
+}  // namespace yolamp

@@ -1,0 +1,73 @@
+#pragma once
+
+#include "data/batch.h"
+#include "models/plan/runner.h"
+
+namespace yolamp {
+
+constexpr float kMinLossScale = 1;
+constexpr float kMaxLossScale = 0x1p24F;
+constexpr float kDefaultLossScale = 0x1p16F;
+
+inline Input input_of(const Batch& batch) { return {batch.shape, batch.pixels, batch.targets, batch.target_offsets}; }
+
+// All that a Learner holds, on the host and in PyTorch's layouts, so that it suits any backend and precision.
+struct LearnerState {
+  NamedTensors model;    // with the committed running statistics
+  NamedTensors average;  // the EMA
+  // Each of these may be empty: there are no staged changes, or all are zero.
+  NamedTensors staged_statistics, gradients, first_moments, second_moments;
+  UpdateState update;
+  LossRecord losses{};
+
+  static LearnerState starting_from(const NamedTensors& tensors) { return {tensors, tensors}; }
+  // Dynamic from `scale` in fp16; the other precisions have fp32's range, and a fixed scale of 1.
+  void set_loss_scale(DType precision, float scale);
+};
+
+struct LearnerOptions {
+  AnchorLossSettings loss;
+  OptimizerKind optimizer = OptimizerKind::sgd;
+  RunnerOptions runner;
+  DType precision = DType::f32;
+  int images_at_once = 0;  // a larger batch is run in parts; 0 for no limit
+};
+
+// A model being trained on a backend: its weights, their average and the optimizer. Only the getters wait for it.
+class Learner {
+ public:
+  // `layout` must outlive this.
+  Learner(Backend& backend, const ParameterLayout& layout, const LearnerState& state, const LearnerOptions& options);
+
+  // Adds a batch's gradients, records its loss, and stages its running statistics.
+  void accumulate(const Input& input, const Runner::Observer& observer = {});
+  // Applies them all, or none if anything overflowed.
+  void update(const UpdateSettings& settings);
+  void drop_gradients() { gradients_.clear(); }
+  void reset_losses() { losses_.clear(); }
+
+  LossRecord losses() const { return losses_.get(); }
+  UpdateState status() const { return status_.get(); }
+  LearnerState state() const;
+
+  // For validation, which shares the arena.
+  Parameters& average() { return average_; }
+  Runner& runner() { return runner_; }
+
+  // The memory that a learner takes beside its runner's arena.
+  static size_t fixed_bytes(const ParameterLayout& layout, const LearnerOptions& options);
+
+ private:
+  Backend& backend_;
+  const ParameterLayout& layout_;
+  LearnerOptions options_;
+  Parameters model_;  // its statistics are the staged ones
+  Parameters average_;
+  Buffer<float> committed_statistics_, gradients_, first_moments_, second_moments_;
+  Buffer<UpdateSettings> settings_;
+  Buffer<UpdateState> status_;
+  Buffer<LossRecord> losses_;
+  Runner runner_;
+};
+
+}  // namespace yolamp

@@ -1,0 +1,184 @@
+#include "trainer/loop.h"
+
+#include "common/log.h"
+#include "common/progress.h"
+#include "trainer/amp/guard.h"
+#include "trainer/amp/self_check.h"
+#include "trainer/recipe.h"
+#include "trainer/run/checkpoint.h"
+#include "trainer/run/journal.h"
+
+namespace yolamp {
+namespace {
+
+LoaderOptions loader_options(const Setup& setup, bool training) {
+  const TrainOptions& options = setup.options;
+  return {.image_size = setup.image_size,
+          .stride = setup.model.graph.max_stride(),
+          .batch_size = setup.batch_size * (training ? 1 : 2),
+          .workers = options.workers,
+          .cache = training || options.validate_each_epoch ? options.cache : ImageCache::none,
+          .training = training,
+          .seed = options.seed,
+          .augmentation = setup.hyp,
+          .rect = options.rect,
+          .multi_scale = options.multi_scale};
+}
+
+Batch first_batch(Loader& loader) {
+  loader.start();
+  return *loader.next();
+}
+
+class Trainer {
+ public:
+  explicit Trainer(Setup& setup)
+      : setup_(setup),
+        options_(setup.options),
+        state_(std::move(setup.start)),
+        loader_(setup.dataset.train, loader_options(setup, true)),
+        val_loader_(setup.dataset.val, loader_options(setup, false)),
+        rates_{setup.hyp, options_.optimizer, options_.cosine, options_.epochs, loader_.batches(), setup.batch_size},
+        sample_(first_batch(loader_)),
+        subject_{*setup.backend,
+                 setup.layout,
+                 setup.budget,
+                 state_.learner.model,
+                 setup.learner,
+                 input_of(sample_),
+                 options_.device.deterministic},
+        amp_(self_check(subject_, options_.amp, state_.events)),
+        journal_(setup.folder, options_, amp_) {}
+
+  void run() {
+    try {
+      Guard guard(subject_, options_.amp, amp_, starting_state(), state_.epochs_done());
+      journal_.started(state_, loader_.batches());
+      journal_.first_batch(sample_, state_);
+      while (state_.epochs_done() < options_.epochs && !state_.out_of_patience) {
+        if (const std::optional<Fault> fault = run_epoch(guard))
+          guard.step_down(*fault, state_.learner, state_.epochs_done());
+      }
+      journal_.finished(state_);
+    } catch (const Error& error) {
+      state_.events = amp_.events;
+      journal_.failed(state_, error);
+      throw;
+    }
+  }
+
+ private:
+  const LearnerState& starting_state() {
+    if (options_.amp.mode != AmpMode::off || setup_.backend->is_gpu()) log::info("{}", to_text(amp_));
+    state_.device = amp_.device;
+    state_.self_check_seconds = amp_.seconds;
+    require_acceptable(amp_, options_.amp);
+    const Candidate& chosen = *amp_.find(amp_.selected);
+    if (chosen.speedup > 0 && chosen.speedup < 1)
+      log::warn("{} is slower than fp32 here; --amp auto would not take it.", name_of(chosen.precision));
+    if (state_.precision != chosen.precision) state_.learner.set_loss_scale(chosen.precision, chosen.loss_scale);
+    state_.precision = chosen.precision;
+    return state_.learner;
+  }
+
+  // `state_` moves on only if the whole epoch was sound.
+  std::optional<Fault> run_epoch(Guard& guard) {
+    const Stopwatch clock;
+    const int epoch = state_.epochs_done();
+    int64_t last_update = state_.last_update;
+    if (std::optional<Fault> fault = train_epoch(guard, epoch, last_update)) return fault;
+    LearnerState learner = guard.learner().state();
+    if (!is_finite(learner)) return Fault{"", "the weights or the optimizer's state have overflowed"};
+
+    const bool validated = options_.validate_each_epoch || epoch + 1 == options_.epochs;
+    const Validation validation = validated ? validate_average(guard, epoch) : Validation{};
+    if (!validation.finite) return Fault{"", "the averaged weights give NaN or infinity in validation, in fp32 too"};
+
+    const UpdateSettings last = rates_.settings(int64_t{epoch + 1} * loader_.batches() - 1);
+    state_.history.push_back({mean_losses(learner.losses), validation.losses, validation.metrics.all,
+                              std::to_array(last.learning_rates), learner.update.loss_scale, clock.seconds()});
+    state_.learner = std::move(learner);
+    state_.last_update = last_update;
+    state_.precision = guard.precision();
+    state_.events = amp_.events;
+    if (validated) rank(validation.metrics, epoch);
+    journal_.epoch_done(state_, validated);
+    return std::nullopt;
+  }
+
+  std::optional<Fault> train_epoch(Guard& guard, int index, int64_t& last_update) {
+    Epoch epoch{.index = index};
+    if (options_.image_weights)
+      epoch.image_weights = image_weights(setup_.dataset.train, setup_.model.graph.head.classes, state_.latest);
+    loader_.start(epoch);
+    guard.start_epoch();
+    const int batches = loader_.batches();
+    Progress progress(fmt::format("epoch {}/{}", index, options_.epochs - 1), batches);
+    for (int done = 1; done <= batches; ++done) {
+      const int64_t batch = int64_t{index} * batches + done - 1;
+      guard.learner().accumulate(input_of(*loader_.next()));
+      const bool update = batch - last_update >= rates_.accumulation(batch);
+      if (update) {
+        guard.learner().update(rates_.settings(batch));
+        last_update = batch;
+      }
+      if (done == batches || (update && guard.is_due(done))) {
+        if (std::optional<Fault> fault = guard.inspect(loader_, epoch, done)) return fault;
+      }
+      if (progress.due()) {
+        const Losses losses = mean_losses(guard.learner().losses());
+        progress.update(done, fmt::format("box {:.4f} obj {:.4f} cls {:.4f}", losses[0], losses[1], losses[2]));
+      }
+    }
+    guard.learner().drop_gradients();  // as YOLOv5 does between epochs
+    return std::nullopt;
+  }
+
+  Validation validate_average(Guard& guard, int epoch) {
+    const auto in = [&](DType precision) {
+      Parameters& average = guard.learner().average();
+      average.refresh(precision);
+      int& images = validated_at_once_[precision];
+      if (images == 0)
+        images = std::max(
+            1, setup_.budget.largest(Mode::validation, precision,
+                                     std::min(2 * setup_.batch_size, static_cast<int>(setup_.dataset.val.size()))));
+      return validate(*setup_.backend, guard.learner().runner(), average, setup_.dataset.val, val_loader_,
+                      {.loss = setup_.learner.loss, .images_at_once = images});
+    };
+    Validation validation = in(guard.precision());
+    if (validation.finite || guard.precision() == DType::f32) return validation;
+    // Running statistics lag behind the weights early on, so validation can overflow where training does not.
+    guard.record({"validated_in_fp32", epoch, guard.precision(), DType::f32, "",
+                  fmt::format("Epoch {}: validation was not finite in {}, so it is done again in fp32.", epoch,
+                              name_of(guard.precision()))});
+    return in(DType::f32);
+  }
+
+  void rank(const Metrics& metrics, int epoch) {
+    state_.latest = metrics;
+    if (fitness(metrics.all) >= fitness(state_.best.all)) {
+      state_.best = metrics;
+      state_.best_epoch = epoch;
+    }
+    state_.out_of_patience = options_.patience > 0 && epoch - state_.best_epoch >= options_.patience;
+  }
+
+  Setup& setup_;
+  const TrainOptions& options_;
+  RunState state_;
+  Loader loader_;
+  Loader val_loader_;
+  RateSchedule rates_;
+  Batch sample_;
+  CheckSubject subject_;
+  AmpReport amp_;
+  Journal journal_;
+  std::map<DType, int> validated_at_once_;
+};
+
+}  // namespace
+
+void run_training(Setup& setup) { Trainer(setup).run(); }
+
+}  // namespace yolamp

@@ -1,0 +1,63 @@
+#include "trainer/memory.h"
+
+#include <limits>
+
+#include "common/text.h"
+
+namespace yolamp {
+namespace {
+
+// For what the plans do not count: the libraries' kernels, the loader's batches, and engines that tuning may prefer.
+size_t usable(size_t free) { return free - free / 10; }
+
+}  // namespace
+
+MemoryBudget::MemoryBudget(Backend& backend, const ParameterLayout& layout, const LearnerOptions& options, int side)
+    : backend_(backend), layout_(layout), options_(options), side_(side), available_(usable(backend.free_memory())) {}
+
+size_t MemoryBudget::needed(Mode mode, DType precision, int images) const {
+  LearnerOptions options = options_;
+  options.precision = precision;
+  // Validation pads by half a stride on each side.
+  const int side = mode == Mode::training ? side_ : side_ + layout_.graph().max_stride();
+  const Schedule schedule =
+      make_schedule(layout_, {{images, side, side, 3}, mode, precision, options.runner.allow_tf32});
+  const size_t fixed = Learner::fixed_bytes(layout_, options);
+  // What is far too large may be more than the libraries will plan.
+  const size_t tensors = lay_out_slots(schedule).bytes;
+  return fixed + (fixed + tensors > available_ ? tensors : lay_out(backend_, schedule).bytes);
+}
+
+int MemoryBudget::largest(Mode mode, DType precision, int limit) const {
+  // Planning convolutions is slow, and the need is nearly proportional to the batch, so scale down instead of
+  // bisecting.
+  int images = limit;
+  while (images > 0) {
+    const size_t bytes = needed(mode, precision, images);
+    if (bytes <= available_) break;
+    images = std::min(
+        images - 1, static_cast<int>(std::ceil(images * static_cast<double>(available_) / static_cast<double>(bytes))));
+  }
+  return images;
+}
+
+int MemoryBudget::largest_batch(DType precision) const {
+  // On a CPU a larger batch is no faster, and the memory is shared with others.
+  int64_t limit = backend_.is_gpu() ? 1024 : 64;
+  for (const Slot& slot : make_schedule(layout_, {{1, side_, side_, 3}}).slots) {
+    limit = std::min(limit, std::numeric_limits<int>::max() / slot.shape.elements());  // cuDNN's limit on a tensor
+  }
+  return std::max(1, largest(Mode::training, precision, static_cast<int>(limit)));
+}
+
+void MemoryBudget::require_fit(Mode mode, DType precision, int images) const {
+  const int fitting = largest(mode, precision, images);
+  if (fitting == images) return;
+  fail(ErrorKind::device, "{} has too little memory: a batch of {} at {} pixels needs {} in {}, and {} is usable.\n{}",
+       backend_.description(), images, side_, format_bytes(needed(mode, precision, images)), name_of(precision),
+       format_bytes(available_),
+       fitting > 0 ? fmt::format("--batch-size {} fits.", fitting)
+                   : "Not even one image fits: use a smaller --imgsz or model, or another device.");
+}
+
+}  // namespace yolamp

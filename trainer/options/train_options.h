@@ -1,0 +1,55 @@
+#pragma once
+
+#include <set>
+
+#include "data/loader.h"
+#include "kernels/device.h"
+#include "kernels/math/optimizer.h"
+#include "trainer/amp/report.h"
+#include "trainer/options/option_values.h"
+
+namespace yolamp {
+
+constexpr int kMaxImageSize = 16384;
+constexpr int kMaxBatchSize = 65536;
+
+std::span<const OptionSpec> train_option_specs();
+
+struct TrainOptions {
+  std::string weights, cfg, hyp;
+  std::vector<std::string> hyp_overrides;
+  DatasetOptions dataset;
+  DeviceOptions device;
+  AmpRequest amp;
+  bool allow_tf32 = true;
+
+  int epochs = 0;
+  int batch_size = 0;  // -1: the largest that fits
+  int image_size = 0;
+  uint64_t seed = 0;
+  OptimizerKind optimizer = OptimizerKind::sgd;
+  bool cosine = false;
+  int patience = 0;
+  std::set<int> frozen_layers;
+  bool rect = false, multi_scale = false, image_weights = false, autoanchor = true, sync_bn = false;
+  int workers = 0;
+  ImageCache cache = ImageCache::none;
+
+  std::filesystem::path project;
+  std::string name;
+  bool exist_ok = false;
+  int save_period = 0;
+  bool validate_each_epoch = true, save_each_epoch = true, plots = true;
+};
+
+// Fills in the defaults that depend on other options or on the environment.
+void complete_train_options(OptionValues& values);
+
+TrainOptions read_train_options(const OptionValues& values);
+
+// For the commands that share these options.
+AmpMode read_amp_mode(const OptionValues& values);
+ImageCache read_cache(const OptionValues& values);
+int read_workers(const OptionValues& values);
+
+}  // namespace yolamp

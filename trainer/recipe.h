@@ -1,0 +1,41 @@
+#pragma once
+
+#include <span>
+
+#include "data/dataset.h"
+#include "kernels/math/optimizer.h"
+#include "models/graph/graph.h"
+#include "trainer/evaluation/metrics.h"
+#include "trainer/options/hyperparameters.h"
+
+// The arithmetic of YOLOv5's training recipe.
+namespace yolamp {
+
+// The gains are scaled to the number of levels, the number of classes and the image size.
+AnchorLossSettings loss_settings(const Hyperparameters& hyp, const DetectHead& head, int image_size);
+
+// Learning rates, momentum and accumulation for each batch of a run.
+struct RateSchedule {
+  Hyperparameters hyp;
+  OptimizerKind optimizer = OptimizerKind::sgd;
+  bool cosine = false;
+  int epochs = 0;
+  int batches_per_epoch = 0;
+  int batch_size = 0;
+
+  // Batches are counted from the start of the run.
+  UpdateSettings settings(int64_t batch) const;
+  // How many batches' gradients an update at `batch` waits for.
+  int accumulation(int64_t batch) const;
+
+ private:
+  double warmup_share(int64_t batch) const;
+};
+
+// What "best" and --patience go by.
+inline double fitness(const Scores& scores) { return 0.1 * scores.map50 + 0.9 * scores.map50_95; }
+
+// For --image-weights: an image weighs more the rarer its classes are, and the worse they scored in `last`.
+std::vector<double> image_weights(const Split& split, int classes, const Metrics& last);
+
+}  // namespace yolamp

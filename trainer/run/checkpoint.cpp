@@ -1,0 +1,119 @@
+#include "trainer/run/checkpoint.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "common/random.h"
+#include "common/text.h"
+#include "models/weights/safetensors.h"
+
+namespace yolamp {
+
+using Json = nlohmann::ordered_json;
+
+// Defines both directions from one list of fields, whose names are the format's keys.
+#define YOLAMP_STORED_FIELDS(Type, ...)                                        \
+  static void to_json(Json& nlohmann_json_j, const Type& nlohmann_json_t) {    \
+    NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(NLOHMANN_JSON_TO, __VA_ARGS__))   \
+  }                                                                            \
+  static void from_json(const Json& nlohmann_json_j, Type& nlohmann_json_t) {  \
+    NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(NLOHMANN_JSON_FROM, __VA_ARGS__)) \
+  }
+
+YOLAMP_STORED_FIELDS(Scores, images, boxes, precision, recall, map50, map50_95)
+YOLAMP_STORED_FIELDS(Metrics, all, classes)
+YOLAMP_STORED_FIELDS(EpochResult, train, val, scores, learning_rates, loss_scale, seconds)
+YOLAMP_STORED_FIELDS(RunIdentity, options, hyp, architecture, names, image_size, batch_size, data_fingerprint)
+YOLAMP_STORED_FIELDS(UpdateState, loss_scale, min_loss_scale, max_loss_scale, growth_interval, updates_at_this_scale,
+                     updates, skipped, skipped_in_a_row)
+YOLAMP_STORED_FIELDS(RunState, identity, events, device, self_check_seconds, last_update, history, best_epoch, best,
+                     latest, out_of_patience)
+
+namespace {
+
+constexpr int kFormatVersion = 1;
+
+struct Part {
+  std::string_view prefix;
+  NamedTensors LearnerState::*tensors;
+};
+
+constexpr std::array kParts{
+    Part{"model/", &LearnerState::model},
+    Part{"average/", &LearnerState::average},
+    Part{"staged_statistics/", &LearnerState::staged_statistics},
+    Part{"gradients/", &LearnerState::gradients},
+    Part{"first_moments/", &LearnerState::first_moments},
+    Part{"second_moments/", &LearnerState::second_moments},
+};
+
+// FNV-1a over the state's bytes and then the tensors' 32-bit words.
+std::string checksum(const Safetensors& file) {
+  uint64_t hash = hash_name(file.metadata.at("state"));
+  for (const auto& [name, tensor] : file.tensors) {
+    hash ^= hash_name(name);
+    for (const float value : tensor.values) hash = (hash ^ std::bit_cast<uint32_t>(value)) * 0x100000001B3;
+  }
+  return fmt::format("{:016x}", hash);
+}
+
+}  // namespace
+
+bool is_finite(const LearnerState& state) {
+  return std::ranges::all_of(kParts, [&](const Part& part) {
+    return std::ranges::all_of(state.*part.tensors, [](const auto& named) {
+      return std::ranges::all_of(named.second.values, [](float value) { return is_finite(value); });
+    });
+  });
+}
+
+void write_checkpoint(const std::filesystem::path& path, const RunState& state) {
+  require(is_finite(state.learner), "no checkpoint holds a non-finite value");
+  Json json = state;
+  json["precision"] = name_of(state.precision);
+  json["update"] = state.learner.update;
+  Safetensors file{.metadata = {{"yolamp_format", "checkpoint"},
+                                {"yolamp_format_version", std::to_string(kFormatVersion)},
+                                {"state", json.dump(-1, ' ', false, Json::error_handler_t::replace)}}};
+  for (const Part& part : kParts) {
+    for (const auto& [name, tensor] : state.learner.*part.tensors)
+      file.tensors[std::string(part.prefix) + name] = tensor;
+  }
+  file.metadata["checksum"] = checksum(file);
+  write_safetensors(path, file);
+}
+
+RunState read_checkpoint(const std::filesystem::path& path) {
+  Safetensors file = read_safetensors(path);
+  if (file.metadata["yolamp_format"] != "checkpoint")
+    fail(ErrorKind::data, "{}: this is not a yolamp checkpoint.", path.string());
+  if (const std::string& version = file.metadata["yolamp_format_version"]; parse_integer(version) != kFormatVersion) {
+    fail(ErrorKind::data,
+         "{}: this checkpoint has format version {}, and this yolamp reads version {}. Resume it with a newer one.",
+         path.string(), version, kFormatVersion);
+  }
+  if (!file.metadata.contains("state") || file.metadata["checksum"] != checksum(file)) {
+    fail(ErrorKind::data,
+         "{}: this checkpoint is damaged: its checksum is wrong. Start a new run with --weights "
+         "weights/last.safetensors.",
+         path.string());
+  }
+  RunState state;
+  try {
+    const Json json = Json::parse(file.metadata["state"]);
+    json.get_to(state);
+    state.precision = precision_named(json.at("precision").get<std::string>());
+    json.at("update").get_to(state.learner.update);
+  } catch (const Json::exception& error) {
+    fail(ErrorKind::data, "{}: this checkpoint is damaged: {}.", path.string(), error.what());
+  }
+  for (auto& [name, tensor] : file.tensors) {
+    for (const Part& part : kParts) {
+      if (name.starts_with(part.prefix))
+        std::swap((state.learner.*part.tensors)[name.substr(part.prefix.size())], tensor);
+    }
+  }
+  return state;
+}
+
+}  // namespace yolamp

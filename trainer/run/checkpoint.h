@@ -1,0 +1,18 @@
+#pragma once
+
+#include <filesystem>
+
+#include "trainer/run/run_state.h"
+
+namespace yolamp {
+
+// Atomically, as safetensors. docs/training.md describes the format.
+void write_checkpoint(const std::filesystem::path& path, const RunState& state);
+
+// A damaged file, or one from a newer version, is a data error.
+RunState read_checkpoint(const std::filesystem::path& path);
+
+// Whether every tensor is finite, as a checkpoint's must be.
+bool is_finite(const LearnerState& state);
+
+}  // namespace yolamp

@@ -1,0 +1,83 @@
+#include "trainer/run/journal.h"
+
+#include "common/files.h"
+#include "common/log.h"
+#include "common/progress.h"
+#include "data/images/draw.h"
+#include "trainer/run/checkpoint.h"
+
+namespace yolamp {
+
+void Journal::started(const RunState& state, int batches) const {
+  log::info("{} {} epochs of {} batches of {} at {} pixels, with {} loader threads, into {}.",
+            state.epochs_done() > 0 ? fmt::format("Resuming at epoch {} of", state.epochs_done()) : "Starting",
+            options_.epochs, batches, state.identity.batch_size, state.identity.image_size, options_.workers,
+            folder_.path().string());
+  log::info("{:>9} {:>8} {:>8} {:>8} {:>9} {:>7} {:>7} {:>8} {:>7}", "epoch", "box", "obj", "cls", "precision",
+            "recall", "mAP50", "mAP50-95", "time");
+  write_reports(state, "running");
+}
+
+void Journal::first_batch(const Batch& batch, const RunState& state) const {
+  if (options_.plots) write_atomically(folder_.path() / "train_batch0.jpg", batch_picture(batch, state.identity.names));
+}
+
+void Journal::epoch_done(const RunState& state, bool validated) {
+  const int epoch = state.epochs_done() - 1;
+  const EpochResult& row = state.history.back();
+  const Scores& scores = row.scores;
+  log::info("{:>9} {:>8.5f} {:>8.5f} {:>8.5f} {:>34} {:>7}{}", fmt::format("{}/{}", epoch, options_.epochs - 1),
+            row.train[0], row.train[1], row.train[2],
+            validated ? fmt::format("{:.3f} {:>7.3f} {:>7.3f} {:>8.3f}", scores.precision, scores.recall, scores.map50,
+                                    scores.map50_95)
+                      : "",
+            format_duration(row.seconds),
+            state.precision == DType::f16 ? fmt::format("  loss scale {}", row.loss_scale) : "");
+
+  unsaved_ = true;
+  if (state.best_epoch == epoch) unsaved_best_ = state.weights();
+  if (options_.save_each_epoch) {
+    if (options_.save_period > 0 && epoch % options_.save_period == 0)
+      write_weights(folder_.weights(fmt::format("epoch{}", epoch)), state.weights());
+    save(state);
+  }
+  write_reports(state, "running");
+}
+
+// The checkpoint comes last, so that whatever it takes as saved has been.
+void Journal::save(const RunState& state) {
+  if (unsaved_best_) write_weights(folder_.weights("best"), *unsaved_best_);
+  unsaved_best_.reset();
+  if (state.epochs_done() > 0) write_weights(folder_.weights("last"), state.weights());
+  write_checkpoint(folder_.checkpoint(), state);
+  unsaved_ = false;
+}
+
+void Journal::write_reports(const RunState& state, std::string_view status) const {
+  folder_.write_results(state);
+  folder_.write_amp(amp_);
+  folder_.write_summary(state, status);
+}
+
+void Journal::finished(const RunState& state) {
+  if (unsaved_) save(state);
+  write_reports(state, "finished");
+  if (state.out_of_patience)
+    log::info("Stopped early: {} epochs brought no improvement (--patience).", options_.patience);
+  log::info("The best epoch was {}:\n{}\nIts weights: {}", state.best_epoch,
+            metrics_table(state.best, state.identity.names), folder_.weights("best").string());
+}
+
+void Journal::failed(const RunState& last_good, const Error& error) {
+  try {
+    save(last_good);
+    write_reports(last_good, error.kind() == ErrorKind::diverged ? "diverged" : "failed");
+    log::info("The last good state, from before epoch {}, is in {}.", last_good.epochs_done(),
+              folder_.checkpoint().string());
+  } catch (const Error& second) {
+    // The first error is the one to exit with.
+    if (error.kind() != ErrorKind::write) log::warn("{}", second.what());
+  }
+}
+
+}  // namespace yolamp

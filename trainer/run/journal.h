@@ -1,0 +1,33 @@
+#pragma once
+
+#include "trainer/options/train_options.h"
+#include "trainer/run/run_folder.h"
+
+namespace yolamp {
+
+// What hangs off the training loop: the log, and the files of the run folder.
+class Journal {
+ public:
+  // All must outlive this.
+  Journal(const RunFolder& folder, const TrainOptions& options, const AmpReport& amp)
+      : folder_(folder), options_(options), amp_(amp) {}
+
+  void started(const RunState& state, int batches) const;
+  void first_batch(const Batch& batch, const RunState& state) const;
+  void epoch_done(const RunState& state, bool validated);
+  // Each saves whatever --nosave has held back.
+  void finished(const RunState& state);
+  void failed(const RunState& last_good, const Error& error);
+
+ private:
+  void save(const RunState& state);
+  void write_reports(const RunState& state, std::string_view status) const;
+
+  const RunFolder& folder_;
+  const TrainOptions& options_;
+  const AmpReport& amp_;
+  std::optional<Weights> unsaved_best_;
+  bool unsaved_ = true;
+};
+
+}  // namespace yolamp

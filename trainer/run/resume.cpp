@@ -1,0 +1,97 @@
+#include "trainer/run/resume.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "common/random.h"
+#include "trainer/options/train_options.h"
+
+namespace yolamp {
+namespace fs = std::filesystem;
+namespace {
+
+// These say where and how a run is done, not what it learns.
+constexpr auto kMayChange = std::to_array<std::string_view>(
+    {"data", "data_root", "epochs", "device", "amp", "amp_strict", "no_self_check", "no_tf32", "deterministic",
+     "workers", "cache", "project", "name", "exist_ok", "save_period", "nosave", "noplots", "resume", "config"});
+
+bool has_checkpoint(const fs::path& folder) {
+  std::error_code ignored;
+  return fs::exists(RunFolder(folder).checkpoint(), ignored);
+}
+
+RunFolder newest_run(const fs::path& project) {
+  std::optional<RunFolder> newest;
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : fs::directory_iterator(project, ignored)) {
+    if (!has_checkpoint(entry.path())) continue;
+    const RunFolder run(entry.path());
+    if (!newest || fs::last_write_time(run.checkpoint(), ignored) > fs::last_write_time(newest->checkpoint(), ignored))
+      newest = run;
+  }
+  if (!newest)
+    fail(ErrorKind::usage, "--resume: no run in {} has a checkpoint. Give a run's folder, or its --project.",
+         project.string());
+  return *newest;
+}
+
+}  // namespace
+
+std::optional<RunFolder> find_run(const std::string& what, const OptionValues& values) {
+  const fs::path project = values.text("project");
+  if (what == kResumeNewest) return newest_run(project);
+  if (what == "auto") {
+    const fs::path folder = project / values.text("name");
+    return has_checkpoint(folder) ? std::optional(RunFolder(folder)) : std::nullopt;
+  }
+  // The folder itself, a file in it, or a file in its weights/.
+  fs::path folder = what;
+  std::error_code ignored;
+  if (!fs::exists(folder, ignored)) fail(ErrorKind::usage, "--resume {}: no such file or folder.", what);
+  if (!fs::is_directory(folder, ignored)) folder = fs::absolute(folder).parent_path();
+  if (folder.filename() == "weights" && !has_checkpoint(folder)) folder = folder.parent_path();
+  if (!has_checkpoint(folder)) {
+    fail(ErrorKind::usage, "--resume {}: there is no {}. To start a new run from a weights file, use --weights.", what,
+         RunFolder(folder).checkpoint().string());
+  }
+  return RunFolder(folder);
+}
+
+void adopt_saved_options(OptionValues& values, const RunState& state, const RunFolder& folder) {
+  const Yaml yaml = Yaml::parse(state.identity.options, folder.checkpoint().string(), ErrorKind::data);
+  OptionValues saved(train_option_specs());
+  saved.fill_from(yaml);
+  for (const OptionSpec& spec : train_option_specs()) {
+    if (!values.is_set(spec.key) || values.words(spec.key) == saved.words(spec.key) ||
+        std::ranges::count(kMayChange, spec.key) > 0)
+      continue;
+    fail(ErrorKind::usage,
+         "{} cannot change when a run is resumed: {} has '{}', and now it is '{}'.\nTo go on with other options, start "
+         "a new run with --weights {}.",
+         spec.flag(), folder.path().string(), saved.text(spec.key), values.text(spec.key),
+         folder.weights("last").string());
+  }
+  values.fill_from(yaml);
+  if (values.integer("epochs", 1, 1 << 30) < saved.integer("epochs", 1, 1 << 30)) {
+    fail(ErrorKind::usage, "--epochs can only grow when a run is resumed: {} has {}.", folder.path().string(),
+         saved.text("epochs"));
+  }
+}
+
+uint64_t fingerprint(const Dataset& dataset) {
+  uint64_t hash = dataset.names.size();
+  const auto mix = [&](uint64_t value) { hash = Random{hash, value}.next(); };
+  for (const Split* split : {&dataset.train, &dataset.val}) {
+    mix(split->size());
+    for (const LabelledImage& image : *split) {
+      mix(hash_name(image.path.filename().string()));
+      for (const auto& [box, class_id, crowd] : image.annotations) {
+        mix(class_id);
+        for (const float side : {box.x1, box.y1, box.x2, box.y2}) mix(std::bit_cast<uint32_t>(side));
+      }
+    }
+  }
+  return hash;
+}
+
+}  // namespace yolamp

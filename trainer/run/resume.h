@@ -1,0 +1,22 @@
+#pragma once
+
+#include <optional>
+
+#include "trainer/options/option_values.h"
+#include "trainer/run/run_folder.h"
+
+namespace yolamp {
+
+// What a bare --resume stands for.
+constexpr std::string_view kResumeNewest = "newest";
+
+// The run that `--resume WHAT` names. Empty only for `auto` where PROJECT/NAME has no checkpoint.
+std::optional<RunFolder> find_run(const std::string& what, const OptionValues& values);
+
+// Adds a run's saved options to those given now. A change that would make it another run is refused by name.
+void adopt_saved_options(OptionValues& values, const RunState& state, const RunFolder& folder);
+
+// Of the images' names and labels, wherever they lie.
+uint64_t fingerprint(const Dataset& dataset);
+
+}  // namespace yolamp

@@ -1,0 +1,81 @@
+#include "trainer/run/run_folder.h"
+
+#include <nlohmann/json.hpp>
+
+#include "common/files.h"
+#include "common/version.h"
+#include "trainer/recipe.h"
+
+namespace yolamp {
+namespace fs = std::filesystem;
+using Json = nlohmann::ordered_json;
+
+std::string json_text(const Json& json) { return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n"; }
+
+RunFolder RunFolder::create(const fs::path& wanted, bool exist_ok) {
+  const fs::path base = wanted.has_filename() ? wanted : wanted.parent_path();
+  if (base.has_parent_path()) make_folders(base.parent_path());
+  for (int number = 1;; ++number) {
+    const fs::path path = number == 1 ? base : fs::path(base.string() + std::to_string(number));
+    std::error_code error;
+    // Making a folder is atomic, so jobs that start together cannot both take it.
+    const bool made = fs::create_directory(path, error);
+    if (error && error != std::errc::file_exists)
+      fail(ErrorKind::write, "{}: cannot make the run folder: {}.", path.string(), error.message());
+    if (!made && !exist_ok) continue;
+    make_folders(path / "weights");
+    return RunFolder(path);
+  }
+}
+
+fs::path RunFolder::weights(std::string_view name) const {
+  return path_ / "weights" / fmt::format("{}.safetensors", name);
+}
+
+void RunFolder::write_results(const RunState& state) const {
+  std::string text =
+      "epoch,train/box_loss,train/obj_loss,train/cls_loss,metrics/precision,metrics/recall,metrics/mAP_0.5,"
+      "metrics/mAP_0.5:0.95,val/box_loss,val/obj_loss,val/cls_loss,x/lr0,x/lr1,x/lr2\n";
+  int epoch = 0;
+  for (const EpochResult& row : state.history) {
+    text += std::to_string(epoch++);
+    for (const double value : std::initializer_list<double>{
+             row.train[0], row.train[1], row.train[2], row.scores.precision, row.scores.recall, row.scores.map50,
+             row.scores.map50_95, row.val[0], row.val[1], row.val[2], row.learning_rates[kBiases],
+             row.learning_rates[kConvWeights], row.learning_rates[kNormWeights]}) {
+      text += fmt::format(",{:.7g}", value);
+    }
+    text += '\n';
+  }
+  write_atomically(path_ / "results.csv", text);
+}
+
+void RunFolder::write_amp(const AmpReport& report) const { write_atomically(path_ / "amp.json", json_text(report)); }
+
+void RunFolder::write_summary(const RunState& state, std::string_view status) const {
+  double seconds = 0;
+  for (const EpochResult& row : state.history) seconds += row.seconds;
+  const Scores& best = state.best.all;
+  const Json metrics{{"map50", best.map50},
+                     {"map50_95", best.map50_95},
+                     {"precision", best.precision},
+                     {"recall", best.recall},
+                     {"fitness", fitness(best)}};
+  const Json summary{{"format_version", 1},
+                     {"status", status},
+                     {"epochs", state.epochs_done()},
+                     {"stopped_by_patience", state.out_of_patience},
+                     {"best_epoch", state.best_epoch >= 0 ? Json(state.best_epoch) : Json()},
+                     {"metrics", state.best_epoch >= 0 ? metrics : Json()},
+                     {"precision", name_of(state.precision)},
+                     {"updates", state.learner.update.updates},
+                     {"skipped_updates", state.learner.update.skipped},
+                     {"batch_size", state.identity.batch_size},
+                     {"imgsz", state.identity.image_size},
+                     {"device", state.device},
+                     {"times", {{"epochs_s", seconds}, {"self_check_s", state.self_check_seconds}}},
+                     {"yolamp", version()}};
+  write_atomically(path_ / "summary.json", json_text(summary));
+}
+
+}  // namespace yolamp

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <filesystem>
+
+#include "trainer/run/run_state.h"
+
+namespace yolamp {
+
+// The files of one run. Each is replaced atomically.
+class RunFolder {
+ public:
+  explicit RunFolder(std::filesystem::path path) : path_(std::move(path)) {}
+  // Makes `wanted`, or the first of wanted2, wanted3, ... that no other job has made.
+  static RunFolder create(const std::filesystem::path& wanted, bool exist_ok);
+
+  const std::filesystem::path& path() const { return path_; }
+  std::filesystem::path checkpoint() const { return path_ / "checkpoint.safetensors"; }
+  std::filesystem::path weights(std::string_view name) const;
+
+  void write_results(const RunState& state) const;
+  void write_amp(const AmpReport& report) const;
+  // `status` is running, finished, diverged or failed.
+  void write_summary(const RunState& state, std::string_view status) const;
+
+ private:
+  std::filesystem::path path_;
+};
+
+// Indented, and whole even if a name in it is not UTF-8.
+std::string json_text(const nlohmann::ordered_json& json);
+
+}  // namespace yolamp

@@ -1,0 +1,36 @@
+#pragma once
+
+#include "trainer/memory.h"
+#include "trainer/model.h"
+#include "trainer/options/hyperparameters.h"
+#include "trainer/options/train_options.h"
+#include "trainer/run/run_folder.h"
+
+namespace yolamp {
+
+// Everything that a run needs before its first step. It is made in the order that finds each mistake soonest: options,
+// the device, the model, memory, and only then the data. The run folder comes last, so that a refused run leaves none.
+struct Setup {
+  // With `resumed`, `state` is that run's checkpoint.
+  Setup(const OptionValues& values, TrainOptions train_options, std::optional<RunFolder> resumed, RunState state);
+  Setup(const Setup&) = delete;
+  Setup& operator=(const Setup&) = delete;
+
+  TrainOptions options;
+  Hyperparameters hyp;
+  std::unique_ptr<Backend> backend;
+  Model model;
+  int image_size;
+  ParameterLayout layout;
+  LearnerOptions learner;
+  MemoryBudget budget;
+  int batch_size;
+  Dataset dataset;
+  RunState start;
+  RunFolder folder;
+};
+
+// Logs it, and holds a GPU to the CPU unless told not to.
+std::unique_ptr<Backend> open_trusted_backend(const DeviceOptions& options, bool self_check = true);
+
+}  // namespace yolamp
