@@ -1,0 +1,10 @@
+add_library(yolamp_cli STATIC cli/cli.cpp cli/flags.cpp)
+target_link_libraries(yolamp_cli PUBLIC yolamp_trainer PRIVATE CLI11::CLI11)
+
+include(GNUInstallDirs)
+foreach(program yolamp train)
+  add_executable(${program} ${program}_main.cpp)
+  target_link_libraries(${program} PRIVATE yolamp_cli yolamp_trainer yolamp_gpu)
+  set_target_properties(${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin INSTALL_RPATH_USE_LINK_PATH ON)
+  install(TARGETS ${program})
+endforeach()

@@ -1,0 +1,120 @@
+#include "tools/cli/flags.h"
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <array>
+
+#include "common/text.h"
+
+namespace yolamp {
+namespace {
+
+using Arity = OptionSpec::Arity;
+
+struct Refusal {
+  std::string_view flag;
+  std::string_view reason;
+};
+
+// Flags of YOLOv5's scripts, for what yolamp does not do.
+constexpr std::string_view kNoSearch =
+    "there is no hyperparameter search. Run a job array with --set, and rank it by summary.json";
+constexpr std::string_view kNoService = "yolamp uses no network service";
+constexpr std::string_view kNoNdjson = "read results.csv and summary.json, which are rewritten after each epoch";
+constexpr auto kRefusals = std::to_array<Refusal>({
+    {"--evolve", kNoSearch},
+    {"--evolve_population", kNoSearch},
+    {"--resume_evolve", kNoSearch},
+    {"--bucket", kNoService},
+    {"--entity", kNoService},
+    {"--upload_dataset", kNoService},
+    {"--bbox_interval", kNoService},
+    {"--artifact_alias", kNoService},
+    {"--ndjson-console", kNoNdjson},
+    {"--ndjson-file", kNoNdjson},
+    {"--quad", "there is no quad loader"},
+    {"--local_rank", "yolamp is not started through PyTorch's launcher"},
+    {"--augment", "there is no test-time augmentation"},
+});
+
+std::vector<std::string> names_of(const OptionSpec& spec) {
+  std::vector<std::string> names{spec.flag()};
+  for (const std::string_view alias : split(spec.aliases, ',')) {
+    if (!alias.empty()) names.emplace_back(alias);
+  }
+  return names;
+}
+
+[[noreturn]] void refuse(const Command& command, const std::string& word) {
+  const std::string flag = word.substr(0, word.find('='));
+  if (const auto* known = std::ranges::find(kRefusals, flag, &Refusal::flag); known != kRefusals.end()) {
+    fail(ErrorKind::usage, "{} is not supported: {}.", flag, known->reason);
+  }
+  std::vector<std::string> flags{"--json", "--help"};
+  for (const OptionSpec& spec : command.options) std::ranges::copy(names_of(spec), std::back_inserter(flags));
+  // Ultralytics' key=value is the likeliest word that is not a flag.
+  const std::string hint = did_you_mean(flag.starts_with("--")  ? flag
+                                        : flag.starts_with('-') ? "-" + flag
+                                                                : "--" + flag,
+                                        flags);
+  fail(ErrorKind::usage, "{} '{}'.{} See yolamp {} --help.",
+       word.starts_with('-') ? "unknown flag" : "unexpected argument", word, hint, command.name);
+}
+
+CLI::Option* add_option(CLI::App& app, const OptionSpec& spec) {
+  const std::string names = join(names_of(spec), ",");
+  const std::string help =
+      spec.fallback.empty() ? std::string(spec.help) : fmt::format("{} [{}]", spec.help, spec.fallback);
+  if (spec.arity == Arity::flag) return app.add_flag(names, help)->disable_flag_override();
+  CLI::Option* option =
+      app.add_option(names)->description(help)->type_name(spec.arity == Arity::optional ? "[VALUE]" : "VALUE");
+  if (spec.arity == Arity::optional) option->expected(0, 1);
+  if (spec.arity == Arity::many) option->expected(1, -1)->allow_extra_args();
+  return option->take_all();
+}
+
+}  // namespace
+
+Invocation parse_flags(const Command& command, std::vector<std::string> flags) {
+  Invocation invocation{OptionValues(command.options)};
+  CLI::App app(std::string(command.summary), fmt::format("yolamp {}", command.name));
+  app.allow_extras();
+  std::vector<CLI::Option*> options;
+  for (const OptionSpec& spec : command.options) options.push_back(add_option(app, spec));
+  app.add_flag("--json", invocation.json, "Prints the result as one JSON document");
+
+  // CLI11 would take "--weights=" as a flag that still wants its value.
+  for (size_t i = 0; i < flags.size(); ++i) {
+    if (!flags[i].starts_with("--") || flags[i].find('=') != flags[i].size() - 1) continue;
+    flags[i].pop_back();
+    flags.emplace(flags.begin() + static_cast<ptrdiff_t>(++i));
+  }
+  try {
+    app.parse(std::vector<std::string>(flags.rbegin(), flags.rend()));
+  } catch (const CLI::CallForHelp&) {
+    invocation.help = app.help();
+    return invocation;
+  } catch (const CLI::ParseError& error) {
+    fail(ErrorKind::usage, "{}. See yolamp {} --help.", error.what(), command.name);
+  }
+  if (const std::vector<std::string> extras = app.remaining(); !extras.empty()) refuse(command, extras.front());
+
+  for (size_t i = 0; i < options.size(); ++i) {
+    const OptionSpec& spec = command.options[i];
+    if (options[i]->count() == 0) continue;
+    std::vector<std::string> words = options[i]->results();
+    if (spec.arity == Arity::flag) words = {"true"};
+    // As in argparse, the last of a repeated flag wins.
+    if (spec.arity == Arity::one || spec.arity == Arity::optional) words.erase(words.begin(), words.end() - 1);
+    const bool given_empty = std::ranges::adjacent_find(flags, [&](const std::string& flag, const std::string& value) {
+                               return flag == spec.flag() && value.empty();
+                             }) != flags.end();
+    if (spec.arity == Arity::optional && words.front().empty() && !given_empty) words = {std::string(spec.bare)};
+    if (spec.arity != Arity::flag && words.front().starts_with("--"))
+      fail(ErrorKind::usage, "{} needs a value, and is followed by {}.", spec.flag(), words.front());
+    invocation.values.set(spec.key, std::move(words), spec.flag());
+  }
+  return invocation;
+}
+
+}  // namespace yolamp
