@@ -4,9 +4,13 @@ include(GoogleTest)
 # Tests spend their time in the libraries, so compile them quickly.
 add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-O1>)
 
-add_library(test_support STATIC support/support.cpp)
+add_library(test_support STATIC support/support.cpp support/program.cpp)
 target_link_libraries(test_support PUBLIC yolamp_common GTest::gtest_main)
 set_property(SOURCE support/support.cpp PROPERTY COMPILE_DEFINITIONS YOLAMP_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+set_property(SOURCE support/program.cpp PROPERTY COMPILE_DEFINITIONS YOLAMP_BUILD_DIR="${PROJECT_BINARY_DIR}")
+
+add_library(reference_step STATIC support/reference.cpp)
+target_link_libraries(reference_step PUBLIC test_support yolamp_models)
 
 # The executable `folder`_tests, from the .cpp files under tests/`folder`, linked with the other arguments.
 function(yolamp_tests folder)
@@ -25,9 +29,12 @@ add_subdirectory(kernels)
 
 yolamp_tests(data yolamp_data deps::opencv deps::jpeg deps::highway)
 
-yolamp_tests(models yolamp_models deps::zip)
+yolamp_tests(models reference_step deps::zip)
 
 yolamp_tests(trainer yolamp_trainer)
+
+yolamp_tests(tools yolamp_trainer)
+add_dependencies(tools_tests train yolamp)
 
 # cuDNN plans without a GPU, but the library must be there.
 if(YOLAMP_HAS_CUDA AND CUDNN_LIBRARY)

@@ -54,6 +54,6 @@ set_tests_properties(ops.simulated_gpu PROPERTIES ENVIRONMENT "YOLAMP_REQUIRE_GP
 
 if(TARGET yolamp_cli)
   add_executable(yolamp-sim ${PROJECT_SOURCE_DIR}/tools/yolamp_main.cpp)
-  target_link_libraries(yolamp-sim PRIVATE yolamp_cli yolamp_sim_gpu)
+  target_link_libraries(yolamp-sim PRIVATE yolamp_cli yolamp_trainer yolamp_sim_gpu)
   set_target_properties(yolamp-sim PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 endif()

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include "models/weights/weights_file.h"
+#include "tests/support/program.h"
+
+namespace yolamp::testing {
+
+// Short runs of the tiny model on nine images, each into runs/train/NAME.
+class Training : public ::testing::Test, public Sandbox {
+ protected:
+  Training() {
+    write_tiny_model();
+    write_boxes("boxes", 9);
+  }
+
+  // Later flags win over these.
+  static Words tiny_run() {
+    return {"--cfg", "tiny.yaml", "--data", "boxes/data.yaml", "--imgsz", "64", "--batch-size",
+            "4",     "--epochs",  "2",      "--device",        "cpu"};
+  }
+  static std::filesystem::path folder(const std::string& name) { return "runs/train/" + name; }
+
+  Outcome attempt(const Words& flags) const { return run(Words{"train"} + tiny_run() + flags); }
+  // Returns the log of a run that must succeed.
+  std::string train(const std::string& name, const Words& flags = {}) const {
+    const Outcome outcome = attempt(Words{"--name", name} + flags);
+    EXPECT_TRUE(outcome.ended(0));
+    return outcome.err;
+  }
+
+  std::map<std::string, std::vector<double>> results(const std::string& name) const {
+    return read_csv(folder(name) / "results.csv");
+  }
+  Weights weights(const std::string& name, const std::string& which = "last") const {
+    return read_weights(path() / folder(name) / "weights" / (which + ".safetensors"));
+  }
+  nlohmann::json json(const std::string& name, const std::string& file) const {
+    return nlohmann::json::parse(read(folder(name) / file));
+  }
+};
+
+}  // namespace yolamp::testing
