@@ -93,7 +93,7 @@ std::optional<fs::path> cache_folder() {
   fs::path root = environment("XDG_CACHE_HOME");
   if (root.empty() && !environment("HOME").empty()) root = fs::path(environment("HOME")) / ".cache";
   if (root.empty()) return std::nullopt;
-  const fs::path folder = root / "yolamp";
+  fs::path folder = root / "yolamp";
   std::error_code error;
   fs::create_directories(folder, error);
   if (error || access(folder.c_str(), W_OK) != 0) return std::nullopt;

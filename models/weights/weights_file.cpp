@@ -91,8 +91,7 @@ Weights read_safetensors_weights(const fs::path& path) {
 
   weights.architecture = metadata["architecture"];
   const Json names = Json::parse(metadata["names"], nullptr, /*allow_exceptions=*/false);
-  if (!names.is_array() ||
-      !std::all_of(names.begin(), names.end(), [](const Json& name) { return name.is_string(); })) {
+  if (!names.is_array() || !std::ranges::all_of(names, [](const Json& name) { return name.is_string(); })) {
     fail(ErrorKind::data, "{}: the metadata 'names' is not a JSON list of strings.", file);
   }
   weights.names = names.get<std::vector<std::string>>();

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 
 #include "common/error.h"
 #include "kernels/math/anchor_head.h"
@@ -55,7 +56,8 @@ class Shortlist {
 
 std::vector<Candidate> find_candidates(std::span<const float> rows, size_t width, const NmsOptions& options) {
   Shortlist shortlist(options.confidence);
-  for (int row = 0; row < static_cast<int>(rows.size() / width); ++row) {
+  const int count = static_cast<int>(rows.size() / width);
+  for (int row = 0; row < count; ++row) {
     const std::span<const float> values = rows.subspan(row * width, width);
     const float objectness = values[kObjectness];
     if (!shortlist.admits(objectness)) continue;  // no score exceeds it
@@ -78,12 +80,12 @@ std::vector<Detection> non_max_suppression(std::span<const float> rows, int clas
   require(classes > 0 && rows.size() % width == 0, "predictions come in whole rows");
   // A heap, since the detections are usually complete long before the candidates run out.
   std::vector<Candidate> heap = find_candidates(rows, width, options);
-  std::make_heap(heap.begin(), heap.end());
+  std::ranges::make_heap(heap, std::less());
 
   std::vector<Detection> detections;
   std::vector<std::vector<Box>> kept_by_class(classes);
   for (; !heap.empty() && std::ssize(detections) < options.max_detections; heap.pop_back()) {
-    std::pop_heap(heap.begin(), heap.end());
+    std::ranges::pop_heap(heap, std::less());
     const Candidate& candidate = heap.back();
     const std::span<const float> values = rows.subspan(candidate.row * width, width);
     const Box box = Box::from_centre(values[0], values[1], values[2], values[3]);

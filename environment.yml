@@ -1,0 +1,23 @@
+# What a CPU-only build and its tests need, for machines without root. `make` creates it in .deps/env when it cannot
+# use apt, and puts a CUDA toolkit beside it when one is needed: see docs/install.md.
+name: yolamp
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - gxx_linux-64=14
+  - sysroot_linux-64=2.28
+  - cmake>=3.22
+  - ninja
+  - cli11
+  - fmt
+  - spdlog>=1.15 # old builds bundle a second copy of fmt
+  - nlohmann_json
+  - yaml-cpp
+  - onednn=3=omp*
+  - libhwy
+  - libzip
+  - libjpeg-turbo
+  - libopencv=4.13=headless*
+  - gtest
+  - libboost-devel

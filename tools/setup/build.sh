@@ -1,0 +1,25 @@
+#!/usr/bin/env bash
+# What `make build`, `make sim` and `make test` run.
+set -euo pipefail
+shopt -s inherit_errexit
+cd "$(dirname "$0")/../.."
+source tools/setup/configure.sh
+
+jobs=$(job_count)
+case ${1:-} in
+  build)
+    configure OFF
+    cmake --build "$build_dir" --parallel "$jobs"
+    ;;
+  sim)
+    configure ON
+    cmake --build "$build_dir" --parallel "$jobs" --target yolamp-sim
+    ;;
+  test)
+    configure ON
+    cmake --build "$build_dir" --parallel "$jobs"
+    # Tests share the cores, so their idle threads must not spin.
+    OMP_WAIT_POLICY=passive ctest --test-dir "$build_dir" --parallel "$jobs" --output-on-failure --no-tests=error
+    ;;
+  *) die "usage: $0 build|sim|test" ;;
+esac
