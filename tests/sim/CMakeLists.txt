@@ -35,9 +35,9 @@ target_link_libraries(yolamp_sim_gpu PUBLIC yolamp_sim)
 if(YOLAMP_SIM_COVERAGE)
   target_compile_options(yolamp_sim_gpu PRIVATE -O0 --coverage -fprofile-update=single)
   target_link_options(yolamp_sim_gpu INTERFACE --coverage)
-else()
-  set_property(SOURCE ${kernel_sources} APPEND PROPERTY COMPILE_OPTIONS -O3) # unrolls the loops over a pack's lanes
 endif()
+# In every build, since a struct that is passed by value is seen to be read only once the call is inlined.
+set_property(SOURCE ${kernel_sources} APPEND PROPERTY COMPILE_OPTIONS -O3)
 
 file(GLOB test_sources CONFIGURE_DEPENDS tests/*.cpp)
 file(GLOB test_kernels CONFIGURE_DEPENDS tests/*.cu)

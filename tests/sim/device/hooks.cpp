@@ -78,6 +78,9 @@ void __tsan_vptr_update(void* /*object*/, void* /*table*/) {}
   }                                                                                                             \
   uint##bits##_t __tsan_atomic##bits##_fetch_add(volatile void* address, uint##bits##_t value, int /*order*/) { \
     return __atomic_fetch_add(static_cast<volatile uint##bits##_t*>(address), value, __ATOMIC_SEQ_CST);         \
+  }                                                                                                             \
+  uint##bits##_t __tsan_atomic##bits##_fetch_sub(volatile void* address, uint##bits##_t value, int /*order*/) { \
+    return __atomic_fetch_sub(static_cast<volatile uint##bits##_t*>(address), value, __ATOMIC_SEQ_CST);         \
   }
 YOLAMP_ATOMIC_HOOKS(8)
 YOLAMP_ATOMIC_HOOKS(32)
