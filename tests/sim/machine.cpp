@@ -12,7 +12,7 @@ using Names = std::vector<std::string>;
 
 template <class T>
 T one_of(const Yaml& value, const Names& names) {
-  const auto found = std::find(names.begin(), names.end(), value.text());
+  const auto found = std::ranges::find(names, value.text());
   if (found == names.end()) value.fail("'{}' is not one of {}.", value.text(), join(names));
   return static_cast<T>(found - names.begin());
 }
@@ -106,7 +106,7 @@ const Gpu* find_gpu(const std::vector<Gpu>& gpus, std::string_view name) {
   if (const auto index = parse_integer(name)) return *index >= 0 && *index < std::ssize(gpus) ? &gpus[*index] : nullptr;
   const auto matches = [&](const Gpu& gpu) { return name.size() > 4 && gpu.uuid.starts_with(name); };
   if (std::count_if(gpus.begin(), gpus.end(), matches) != 1) return nullptr;
-  return &*std::find_if(gpus.begin(), gpus.end(), matches);
+  return &*std::ranges::find_if(gpus, matches);
 }
 
 }  // namespace
@@ -114,7 +114,7 @@ const Gpu* find_gpu(const std::vector<Gpu>& gpus, std::string_view name) {
 bool Machine::has_code_for(const Gpu& gpu) const {
   // Machine code runs on later minor versions of its own major one.
   const auto runs = [&](int sm) { return sm / 10 == gpu.sm / 10 && sm <= gpu.sm; };
-  return built_for.empty() || std::any_of(built_for.begin(), built_for.end(), runs);
+  return built_for.empty() || std::ranges::any_of(built_for, runs);
 }
 
 Machine read_machine(const Yaml& file) {
@@ -137,9 +137,9 @@ Machine read_machine(const Yaml& file) {
 std::vector<Gpu> visible_gpus(const Machine& machine, const std::optional<std::string>& visible_devices,
                               std::string_view device_order) {
   std::vector<Gpu> all = machine.gpus;
-  std::stable_sort(all.begin(), all.end(), [](const Gpu& a, const Gpu& b) { return a.pci_bus < b.pci_bus; });
+  std::ranges::stable_sort(all, [](const Gpu& a, const Gpu& b) { return a.pci_bus < b.pci_bus; });
   if (device_order != "PCI_BUS_ID") {  // the default is the fastest first
-    std::stable_sort(all.begin(), all.end(), [](const Gpu& a, const Gpu& b) { return a.sm > b.sm; });
+    std::ranges::stable_sort(all, [](const Gpu& a, const Gpu& b) { return a.sm > b.sm; });
   }
   if (!visible_devices) return all;
 
@@ -147,7 +147,7 @@ std::vector<Gpu> visible_gpus(const Machine& machine, const std::optional<std::s
   for (const std::string_view name : split(*visible_devices, ',')) {
     const Gpu* gpu = find_gpu(all, trim(name));
     if (gpu == nullptr) break;  // an invalid entry ends the list
-    if (std::any_of(visible.begin(), visible.end(), [&](const Gpu& seen) { return seen.uuid == gpu->uuid; })) return {};
+    if (std::ranges::any_of(visible, [&](const Gpu& seen) { return seen.uuid == gpu->uuid; })) return {};
     visible.push_back(*gpu);
   }
   return visible;

@@ -45,9 +45,9 @@ Operand read_operand(const Descriptor& tensor) {
     violation("only cuDNN tensors of four dimensions in fp32, fp16 or bf16 are simulated");
   }
   operand.dtype = type == CUDNN_DATA_FLOAT ? DType::f32 : type == CUDNN_DATA_HALF ? DType::f16 : DType::bf16;
-  std::copy(sizes.begin(), sizes.end(), operand.sizes.begin());
-  std::copy(strides.begin(), strides.end(), operand.strides.begin());
-  if (*std::min_element(sizes.begin(), sizes.end()) < 1) violation("cuDNN is given an empty tensor");
+  std::ranges::copy(sizes, operand.sizes.begin());
+  std::ranges::copy(strides, operand.strides.begin());
+  if (*std::ranges::min_element(sizes) < 1) violation("cuDNN is given an empty tensor");
   return operand;
 }
 

@@ -15,7 +15,8 @@ struct Region {
   size_t bytes = 0;
 
   bool overlaps(const Region& other) const {
-    const auto begin = reinterpret_cast<uintptr_t>(data), other_begin = reinterpret_cast<uintptr_t>(other.data);
+    const auto begin = reinterpret_cast<uintptr_t>(data);
+    const auto other_begin = reinterpret_cast<uintptr_t>(other.data);
     return bytes > 0 && other.bytes > 0 && begin < other_begin + other.bytes && other_begin < begin + bytes;
   }
 };

@@ -16,7 +16,10 @@ constexpr size_t kLastForPascal = 91002;  // and for Volta
 constexpr int kTuring = 75;
 
 // Never destroyed, like the node that outlives main().
-auto& handles = *new std::map<cudnnHandle_t, std::unique_ptr<Handle>>;
+auto& handles() {
+  static auto& all = *new std::map<cudnnHandle_t, std::unique_ptr<Handle>>;
+  return all;
+}
 
 size_t get_version() {
   const Machine& machine = Node::Lock()->machine;
@@ -34,14 +37,14 @@ cudnnStatus_t create(cudnnHandle_t* result) {
   }
   auto handle = std::make_unique<Handle>(Handle{.device = node->thread().device});
   *result = reinterpret_cast<cudnnHandle_t>(handle.get());
-  handles[*result] = std::move(handle);
+  handles()[*result] = std::move(handle);
   return CUDNN_STATUS_SUCCESS;
 }
 
 cudnnStatus_t destroy(cudnnHandle_t handle) {
   const Node::Lock node;
   find_handle(handle);
-  handles.erase(handle);
+  handles().erase(handle);
   return CUDNN_STATUS_SUCCESS;
 }
 
@@ -89,8 +92,8 @@ void* real_function(const char* name) {
 }
 
 Handle& find_handle(cudnnHandle_t handle) {
-  const auto found = handles.find(handle);
-  if (found == handles.end()) violation("a cuDNN handle is used that was never made, or has been destroyed");
+  const auto found = handles().find(handle);
+  if (found == handles().end()) violation("a cuDNN handle is used that was never made, or has been destroyed");
   return *found->second;
 }
 
@@ -105,7 +108,7 @@ void* open_library(const std::string& path, std::string& error) {
   if (file.filename().string().starts_with("libcudnn") &&
       path.ends_with(fmt::format(".so.{}", sim::cudnn::get_version() / 10000)) &&
       (!file.has_parent_path() || std::filesystem::exists(file, ignored))) {
-    return &sim::cudnn::handles;
+    return &sim::cudnn::handles();
   }
   error = path + ": cannot open shared object file: No such file or directory";
   return nullptr;

@@ -11,11 +11,14 @@ namespace yolamp::sim::cudnn {
 namespace {
 
 // Never destroyed, like the node that outlives main().
-auto& descriptors = *new std::map<cudnnBackendDescriptor_t, std::shared_ptr<Descriptor>>;
+auto& descriptors() {
+  static auto& all = *new std::map<cudnnBackendDescriptor_t, std::shared_ptr<Descriptor>>;
+  return all;
+}
 
 const std::shared_ptr<Descriptor>& record_of(cudnnBackendDescriptor_t descriptor) {
-  const auto found = descriptors.find(descriptor);
-  if (found == descriptors.end()) violation("a cuDNN descriptor is used that was never made, or has been destroyed");
+  const auto found = descriptors().find(descriptor);
+  if (found == descriptors().end()) violation("a cuDNN descriptor is used that was never made, or has been destroyed");
   return found->second;
 }
 
@@ -94,14 +97,15 @@ const Descriptor& find_descriptor(cudnnBackendDescriptor_t descriptor) { return 
 cudnnStatus_t create_descriptor(cudnnBackendDescriptorType_t type, cudnnBackendDescriptor_t* descriptor) {
   const Node::Lock node;
   const cudnnStatus_t status = YOLAMP_REAL_CUDNN(cudnnBackendCreateDescriptor)(type, descriptor);
-  if (status == CUDNN_STATUS_SUCCESS) descriptors[*descriptor] = std::make_shared<Descriptor>(Descriptor{.type = type});
+  if (status == CUDNN_STATUS_SUCCESS)
+    descriptors()[*descriptor] = std::make_shared<Descriptor>(Descriptor{.type = type});
   return status;
 }
 
 cudnnStatus_t destroy_descriptor(cudnnBackendDescriptor_t descriptor) {
   const Node::Lock node;
   record_of(descriptor);
-  descriptors.erase(descriptor);
+  descriptors().erase(descriptor);
   return YOLAMP_REAL_CUDNN(cudnnBackendDestroyDescriptor)(descriptor);
 }
 

@@ -21,13 +21,14 @@ size_t Executor::run(const Launch& launch, std::span<const std::byte> arguments,
   int64_t step = draw();
   while (std::gcd(step, blocks) != 1) ++step;
 
-  running_ = this;
-  const int64_t width = launch.grid.x, height = launch.grid.y;
+  in_kernel = this;
+  const int64_t width = launch.grid.x;
+  const int64_t height = launch.grid.y;
   for (int64_t done = 0, index = draw(); done < blocks; ++done, index = (index + step) % blocks) {
     block_.run({static_cast<unsigned>(index % width), static_cast<unsigned>(index / width % height),
                 static_cast<unsigned>(index / width / height)});
   }
-  running_ = nullptr;
+  in_kernel = nullptr;
   return traffic_;
 }
 
@@ -62,7 +63,7 @@ void Executor::check_slowly(const void* address, size_t bytes, Use use) {
   }
   if (program_.contains(place)) return;
 
-  running_ = nullptr;  // the linker may have picked instrumented copies of the templates that this calls
+  in_kernel = nullptr;  // the linker may have picked instrumented copies of the templates that this calls
   if (!memory_.contains(address) || !memory_.is_ready(address, bytes, options_.device)) {
     memory_.touch(address, bytes, options_.device, block_.who());
   }
@@ -70,7 +71,7 @@ void Executor::check_slowly(const void* address, size_t bytes, Use use) {
     options_.writes->emplace_back(static_cast<std::byte*>(const_cast<void*>(address)), bytes);
   }
   traffic_ += bytes;
-  running_ = this;
+  in_kernel = this;
 }
 
 void Executor::check_shared(SharedWord& word, Use use, bool whole) {

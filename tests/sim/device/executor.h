@@ -25,16 +25,17 @@ class Executor {
   size_t run(const Launch& launch, std::span<const std::byte> arguments, const Options& options);
 
   // Null outside a kernel.
-  static Executor* running() { return running_; }
+  static Executor* running() { return in_kernel; }
   BlockRunner& block() { return block_; }
 
   void check(const void* address, size_t bytes, Use use) {
     if (block_.is_local(address)) return;
     if (!memory_.contains(address) || !memory_.is_ready(address, bytes, options_.device) ||
         options_.writes != nullptr) {
-      return check_slowly(address, bytes, use);
+      check_slowly(address, bytes, use);
+    } else {
+      traffic_ += bytes;
     }
-    traffic_ += bytes;
   }
 
  private:
@@ -54,7 +55,7 @@ class Executor {
   void check_slowly(const void* address, size_t bytes, Use use);
   void check_shared(SharedWord& word, Use use, bool whole);
 
-  static inline constinit thread_local Executor* running_ = nullptr;
+  static inline constinit thread_local Executor* in_kernel = nullptr;
 
   DeviceMemory& memory_;
   BlockRunner block_;

@@ -37,7 +37,7 @@ ErrorText text_of(cudaError_t error) {
       YOLAMP_ERROR(cudaErrorLaunchFailure, "unspecified launch failure"),
   };
 #undef YOLAMP_ERROR
-  const auto* found = std::find_if(kTexts.begin(), kTexts.end(), [&](const auto& each) { return each.error == error; });
+  const auto* found = std::ranges::find_if(kTexts, [&](const auto& each) { return each.error == error; });
   return found != kTexts.end() ? *found : ErrorText{error, "unrecognized error code", "unrecognized error code"};
 }
 

@@ -36,7 +36,7 @@ double execute(Node& node, int index, const Launch& launch, std::span<const std:
   for (const Fault& fault : faults) {
     if (fault.kind == Fault::Kind::error) device.sticky_error = cudaErrorLaunchFailure;
     const auto filler = fault.kind == Fault::Kind::zero ? std::byte{0} : std::byte{0xFF};
-    for (const std::span<std::byte> range : writes) std::fill(range.begin(), range.end(), filler);
+    for (const std::span<std::byte> range : writes) std::ranges::fill(range, filler);
   }
   if (node.options.record) node.launches.push_back({launch.name, blocks, volume(launch.block), bytes});
   return static_cast<double>(bytes) / kBytesPerMs;

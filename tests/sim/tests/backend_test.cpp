@@ -223,10 +223,10 @@ TEST(Engines, DeterministicRunsTimeNothingAndUseNoOtherKind) {
 
 TEST(GpuBackend, UploadsInFlightKeepTheirBytes) {
   const Card card;
-  std::vector<Buffer<int>> buffers;
+  std::vector<Buffer<int>> buffers(24);
   // Enough to go round the staging buffers several times, and to make them grow on the way.
   for (int i = 0; i < 24; ++i) {
-    buffers.push_back(Buffer<int>::of(*card.backend, std::vector<int>(i == 12 ? 700'000 : 150'000 + i, i)));
+    buffers[i] = Buffer<int>::of(*card.backend, std::vector<int>(i == 12 ? 700'000 : 150'000 + i, i));
   }
   for (int i = 0; i < 24; ++i) EXPECT_EQ(buffers[i].download(), std::vector<int>(buffers[i].size(), i));
 }

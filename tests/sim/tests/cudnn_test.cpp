@@ -73,10 +73,12 @@ struct Mistake {
 };
 
 Descriptor operation(const Mistake& mistake) {
-  const std::array<int64_t, 2> ones = {1, 1}, zeros = {0, 0};
+  const std::array<int64_t, 2> ones = {1, 1};
+  const std::array<int64_t, 2> zeros = {0, 0};
   const int64_t two = 2;
   const auto mode = CUDNN_CROSS_CORRELATION;
-  const float alpha = 1, beta = 0;
+  const float alpha = 1;
+  const float beta = 0;
   Descriptor convolution = describe(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR,
                                     {{CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, &kFloat},
                                      {CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_TYPE_CONVOLUTION_MODE, &mode},
@@ -116,7 +118,9 @@ Descriptor first_plan(cudnnHandle_t handle, Descriptor convolution) {
 double error_with(const Mistake& mistake) {
   // Small whole numbers, which every engine gets exactly right.
   Random random{1};
-  std::vector<float> input(128), weights(64), expected(128);
+  std::vector<float> input(128);
+  std::vector<float> weights(64);
+  std::vector<float> expected(128);
   for (float& value : input) value = static_cast<float>(random.below(9));
   for (float& value : weights) value = static_cast<float>(random.below(9) - 4);
   for (size_t i = 0; i < expected.size(); ++i) {

@@ -14,7 +14,6 @@ namespace yolamp::sim {
 namespace {
 
 using Names = std::vector<std::string>;
-using testing::contains;
 using testing::fails_with;
 
 // In nvidia-smi's order. CUDA's own is H100, A100, T4.

@@ -1,5 +1,6 @@
 // Each planted bug is caught, and the kernel without it is not.
 
+#include <algorithm>
 #include <numeric>
 
 #include "kernels/cuda/launch_primitive.cuh"
@@ -45,7 +46,8 @@ __global__ void twice(const float* input, float* output) { output[threadIdx.x] =
 // Reverses twice through shared memory, leaving out one of its three barriers, or none.
 __global__ void reverse_twice(int* values, int missing_barrier) {
   __shared__ int shared[kThreads];
-  const unsigned own = threadIdx.x, opposite = kThreads - 1 - own;
+  const unsigned own = threadIdx.x;
+  const unsigned opposite = kThreads - 1 - own;
   shared[own] = values[own];
   if (missing_barrier != 1) __syncthreads();
   const int value = shared[opposite] + 1;
@@ -121,14 +123,14 @@ TEST_F(SimulatedKernel, ShufflesExchangeWithinAWarp) {
 }
 
 TEST_F(SimulatedKernel, CatchesAWriteOneElementOutOfBounds) {
-  float* values = allocate<float>(37);
+  auto* values = allocate<float>(37);
   run(fill, 1, 37, values, 0, 1.0F);
   EXPECT_DEATH(run(fill, 1, 38, values, 0, 1.0F), "thread 37 .* out of bounds, at offset 148 .* which has 148");
   EXPECT_DEATH(run(fill, 1, 37, values, -1, 1.0F), "thread 0 .* out of bounds, at offset -4 ");
 }
 
 TEST_F(SimulatedKernel, CatchesFreedMemoryAndHostMemory) {
-  float* values = allocate<float>(8);
+  auto* values = allocate<float>(8);
   run(fill, 1, 8, values, 0, 1.0F);
   ok(cudaFree(values));
   allocate<float>(8);
@@ -144,14 +146,14 @@ __global__ void sum_four(const float* input, float* output) {
 }
 
 TEST_F(SimulatedKernel, CatchesAMisalignedVectorLoad) {
-  float* values = upload<float>({1, 2, 3, 4, 5, 6, 7, 8});
+  auto* values = upload<float>({1, 2, 3, 4, 5, 6, 7, 8});
   run(sum_four, 1, 1, values + 4, values);
   EXPECT_EQ(download(values, 1)[0], 26);
   EXPECT_DEATH(run(sum_four, 1, 1, values + 2, values), "kernels_test.cu:[0-9]+: misaligned access.* multiple of 16");
 }
 
 TEST_F(SimulatedKernel, AReadOfUnwrittenMemoryGivesNan) {
-  float* input = allocate<float>(8);
+  auto* input = allocate<float>(8);
   float* output = upload(std::vector<float>(8));
   run(fill, 1, 7, input, 0, 1.0F);
   run(twice, 1, 8, input, output);
@@ -163,7 +165,7 @@ TEST_F(SimulatedKernel, AReadOfUnwrittenMemoryGivesNan) {
 }
 
 TEST_F(SimulatedKernel, CatchesAHostReadOfDeviceMemory) {
-  float* values = allocate<float>(8);
+  auto* values = allocate<float>(8);
   run(fill, 1, 8, values, 0, 1.0F);
   EXPECT_DEATH(std::exit(static_cast<int>(values[0])), "the host touched device memory");
   EXPECT_DEATH(ok(cudaMemcpyAsync(values, values + 4, 4, cudaMemcpyHostToDevice)), "takes device memory for the host");
@@ -173,7 +175,7 @@ TEST_F(SimulatedKernel, CatchesAHostReadOfDeviceMemory) {
 
 TEST_F(SimulatedKernel, HugeAllocationsWorkUpToTheCardsMemory) {
   constexpr int64_t kCount = int64_t{3} << 30;
-  float* values = allocate<float>(kCount);
+  auto* values = allocate<float>(kCount);
   run(fill, 1, 1, values, kCount - 1, 5.0F);
   EXPECT_EQ(download(values + kCount - 1, 1)[0], 5);
 
@@ -204,7 +206,8 @@ __global__ void sign_in(int* count, int* order) {
 }
 
 TEST(SimulatedOrder, EachThreadRunsOnceInAnOrderThatTheSeedFixes) {
-  constexpr int kBlock = 2 * 3 * 5, kCount = 4 * 3 * 2 * kBlock;
+  constexpr int kBlock = 2 * 3 * 5;
+  constexpr int kCount = 4 * 3 * 2 * kBlock;
   const auto order_with = [](int seed) {
     const Simulation simulation(
         fmt::format("{{driver: 13, seed: {}, gpus: [{{name: A, sm: 80, memory_gib: 1}}]}}", seed));
@@ -216,15 +219,16 @@ TEST(SimulatedOrder, EachThreadRunsOnceInAnOrderThatTheSeedFixes) {
   EXPECT_EQ(order, order_with(1));
   EXPECT_NE(order, order_with(2));
   EXPECT_FALSE(std::is_sorted(order.begin(), order.begin() + kBlock));
-  EXPECT_FALSE(std::is_sorted(order.begin(), order.end(), [](int a, int b) { return a / kBlock < b / kBlock; }));
-  std::sort(order.begin(), order.end());
+  EXPECT_FALSE(std::ranges::is_sorted(order, [](int a, int b) { return a / kBlock < b / kBlock; }));
+  std::ranges::sort(order);
   EXPECT_EQ(order, counting(kCount));
 }
 
 TEST_F(SimulatedStream, AMissingWaitShows) {
   const auto consumed = [](bool wait) {
-    cudaStream_t producer = make_stream(), consumer = make_stream();
-    float* values = allocate<float>(1);
+    cudaStream_t producer = make_stream();
+    cudaStream_t consumer = make_stream();
+    auto* values = allocate<float>(1);
     ok(launch_primitive("produce", fill, 1, 1, producer, values, 0, 3.0F));
     cudaEvent_t produced = record_event(producer);
     if (wait) ok(cudaStreamWaitEvent(consumer, produced));
@@ -243,7 +247,7 @@ TEST_F(SimulatedStream, AStagingBufferReusedTooEarlyShows) {
   float* staging = nullptr;
   ok(cudaMallocHost(reinterpret_cast<void**>(&staging), sizeof(float)));
   for (const bool wait : {true, false}) {
-    float* values = allocate<float>(1);
+    auto* values = allocate<float>(1);
     *staging = 1;
     ok(cudaMemcpyAsync(values, staging, sizeof(float), cudaMemcpyHostToDevice));
     if (wait) ok(cudaEventSynchronize(record_event(nullptr)));
@@ -253,7 +257,7 @@ TEST_F(SimulatedStream, AStagingBufferReusedTooEarlyShows) {
 }
 
 TEST_F(SimulatedStream, TheClockAndTheRecordFollowTheBytesMoved) {
-  float* values = allocate<float>(1000);
+  auto* values = allocate<float>(1000);
   const auto time_ms = [&](int threads) {
     cudaEvent_t start = record_event(nullptr);
     ok(launch_primitive("twice", twice, 1, threads, nullptr, values, values));
@@ -290,7 +294,7 @@ TEST(SimulatedFault, SpoilsWhatTheNamedKernelWrites) {
   const Simulation simulation(R"({driver: 13, gpus: [{name: A, sm: 80, memory_gib: 1, faults: [
       {kind: zero, kernel: zeroed, after_calls: 1}, {kind: nan, kernel: spoilt}, {kind: error, kernel: crashing}]}]})");
   const auto result = [](const char* name) {
-    float* values = upload<float>({3, 4});
+    auto* values = upload<float>({3, 4});
     ok(launch_primitive(name, twice, 1, 1, nullptr, values, values));
     return download(values, 2);
   };

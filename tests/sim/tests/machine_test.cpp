@@ -43,7 +43,8 @@ TEST(SimulatedMachine, OrdersAndFiltersItsGpusAsTheRuntimeDoes) {
 TEST(SimulatedMachine, WithoutANewEnoughDriverTheCountIsLeftUnwritten) {
   for (const auto& [driver, expected] : {std::pair{"none", 0}, std::pair{"11.8", 11080}}) {
     const Simulation simulation(fmt::format("{{driver: {}, gpus: [{{name: A, sm: 80, memory_gib: 4}}]}}", driver));
-    int count = -7, version = -1;
+    int count = -7;
+    int version = -1;
     EXPECT_EQ(cudaGetDeviceCount(&count), cudaErrorInsufficientDriver);
     EXPECT_EQ(count, -7);
     ok(cudaDriverGetVersion(&version));
