@@ -1,6 +1,7 @@
 #include "kernels/cpu/convolution.h"
 
 #include "common/error.h"
+#include "kernels/cpu/direct/passes.h"
 #include "kernels/cpu/kernels.h"
 
 namespace yolamp::cpu {
@@ -46,10 +47,29 @@ class WidenedConvolution final : public Convolution {
   size_t input_ = 0, weights_ = 0, output_ = 0;
 };
 
+// Null for what our kernels do not do: groups, dilation, and processors without wide vectors.
+std::unique_ptr<Convolution> make_direct_convolution(const ConvSpec& spec, const Tiles& kernels) {
+  if (spec.geometry.groups > 1 || spec.geometry.dilation > 1 || kernels.lanes < 8) return nullptr;
+  if (spec.pass == ConvPass::weight_gradient) return make_direct_weight_gradient(spec, kernels);
+  if (spec.pass == ConvPass::input_gradient && spec.input.c % kChannelAlignment != 0) return nullptr;
+  return make_direct_product(spec, kernels);
+}
+
+// oneDNN's forward pass is near the processor's peak, and it is better where a tile is only one vector wide.
+bool direct_is_faster(const ConvSpec& spec, int lanes) {
+  if (spec.dtype != DType::f32) return spec.dtype == DType::f16 || !has_bf16_arithmetic();
+  if (spec.pass == ConvPass::weight_gradient) return std::max(spec.input.c, spec.output_channels) > lanes;
+  return spec.pass == ConvPass::input_gradient && lanes == 16 && std::min(spec.input.c, spec.output_channels) > lanes;
+}
+
 }  // namespace
 
 std::unique_ptr<Convolution> make_convolution(const ConvSpec& spec) {
-  if (auto convolution = make_dnnl_convolution(spec)) return convolution;
+  const Tiles kernels = tiles();
+  std::unique_ptr<Convolution> convolution;
+  if (direct_is_faster(spec, kernels.lanes)) convolution = make_direct_convolution(spec, kernels);
+  if (!convolution) convolution = make_dnnl_convolution(spec);
+  if (convolution) return convolution;
   if (spec.dtype == DType::f32) fail(ErrorKind::device, "oneDNN cannot run {}.", to_string(spec));
   return std::make_unique<WidenedConvolution>(spec);
 }

@@ -28,8 +28,9 @@ class WorkspaceLayout {
   size_t bytes_ = 0;
 };
 
-inline float* workspace_part(const ConvOperands& operands, size_t offset) {
-  return reinterpret_cast<float*>(static_cast<std::byte*>(operands.workspace) + offset);
+template <class T = float>
+T* workspace_part(const ConvOperands& operands, size_t offset) {
+  return reinterpret_cast<T*>(static_cast<std::byte*>(operands.workspace) + offset);
 }
 
 }  // namespace yolamp::cpu

@@ -92,6 +92,7 @@ void batch_statistics(const op::BatchStatistics& op) {
     }
     const float* shift = shifts.data();
     const auto sums = channel_sums(d, shape, [=](int64_t pixel, int c, hn::Vec<D>& sum, hn::Vec<D>& squares) {
+      input.prefetch(pixel, c);
       const auto x = hn::Sub(load(d, input[pixel] + c), load(d, shift + c));
       sum = hn::Add(sum, x);
       squares = hn::MulAdd(x, x, squares);
@@ -113,6 +114,8 @@ void norm_act(const op::NormAct& op) {
     const Activation activation = op.activation;
     const float* scale = scales.data();
     for_each_vector(d, op.input.shape, [=](int64_t pixel, int c) {
+      input.prefetch(pixel, c);
+      output.prefetch(pixel, c);
       const auto centred = hn::Sub(load(d, input[pixel] + c), load(d, norm.mean + c));
       auto y = activated(d, activation, hn::MulAdd(centred, load(d, scale + c), load(d, norm.beta + c)));
       if (residual) y = hn::Add(y, load(d, residual[pixel] + c));
@@ -136,6 +139,9 @@ void norm_act_backward(const op::NormActBackward& op) {
     const float* scale = scales.data();
     // The gradient by z, which is recomputed rather than stored.
     const auto grad_z = [=](int64_t pixel, int c, V& centred) __attribute__((always_inline)) {
+      input.prefetch(pixel, c);
+      grad_output.prefetch(pixel, c);
+      if (extra) extra.prefetch(pixel, c);
       centred = hn::Sub(load(d, input[pixel] + c), load(d, norm.mean + c));
       V gradient = load(d, grad_output[pixel] + c);
       if (extra) gradient = hn::Add(gradient, load(d, extra[pixel] + c));

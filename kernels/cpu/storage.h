@@ -31,13 +31,17 @@ void with_storage(DType dtype, Function function) {
 template <class T>
 class Pixels {
  public:
-  explicit Pixels(const Tensor& tensor) : data_(static_cast<T*>(tensor.data)), pitch_(tensor.pitch) {}
+  explicit Pixels(const Tensor& tensor)
+      : data_(static_cast<T*>(tensor.data)), pitch_(tensor.pitch), lead_(1024 / (tensor.shape.c + 1) + 1) {}
   explicit operator bool() const { return data_ != nullptr; }
   T* operator[](int64_t pixel) const { return data_ + pixel * pitch_; }
+  // For a sweep in memory order: asks for what lies a little further on, which need not exist.
+  void prefetch(int64_t pixel, int channel) const { __builtin_prefetch(data_ + (pixel + lead_) * pitch_ + channel); }
 
  private:
   T* data_;
   int64_t pitch_;
+  int64_t lead_;
 };
 
 }  // namespace yolamp::cpu

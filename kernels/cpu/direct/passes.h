@@ -1,0 +1,47 @@
+#pragma once
+
+#include "kernels/cpu/convolution.h"
+#include "kernels/cpu/direct/bands.h"
+
+namespace yolamp::cpu {
+
+// The forward pass, or the input's gradient.
+std::unique_ptr<Convolution> make_direct_product(const ConvSpec& spec, const Tiles& tiles);
+std::unique_ptr<Convolution> make_direct_weight_gradient(const ConvSpec& spec, const Tiles& tiles);
+
+// Over the input, for each pixel of the output.
+inline Windows forward_windows(const ConvSpec& spec) {
+  const ConvGeometry& geometry = spec.geometry;
+  return {spec.input, spec.dtype, spec.output().h, spec.output().w, geometry.kernel, geometry.stride, geometry.padding};
+}
+
+// The rows of such a window, which together are in the order of one output channel's weights.
+inline std::vector<Run> forward_runs(const ConvSpec& spec, const Bands& bands) {
+  std::vector<Run> runs(spec.geometry.kernel);
+  for (int row = 0; row < spec.geometry.kernel; ++row)
+    runs[row] = {bands.offset(row, 0), spec.geometry.kernel * spec.input.c};
+  return runs;
+}
+
+inline Upcoming upcoming_after(int64_t band, const Bands& bands, const ConvSpec& spec, const ConvOperands& operands) {
+  return {bands.share_of(operands.input, spec.input.elements() * size_of(spec.dtype), band + 1),
+          bands.share_of(operands.output, spec.output().elements() * size_of(spec.dtype), band + 1)};
+}
+
+// Some of the channels that vectors run along.
+struct Panel {
+  int first;
+  int channels;
+  int width;  // rounded up to whole vectors
+};
+
+inline std::vector<Panel> panels_of(int channels, const Tiles& tiles) {
+  std::vector<Panel> panels;
+  for (int first = 0; first < channels; first += tiles.panel_width) {
+    const int count = std::min(tiles.panel_width, channels - first);
+    panels.push_back({first, count, round_up(count, tiles.lanes)});
+  }
+  return panels;
+}
+
+}  // namespace yolamp::cpu

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "kernels/tensor.h"
+
+// The inner loops of the direct convolutions, for this processor. Vectors always run along a panel of output channels.
+namespace yolamp::cpu {
+
+// Consecutive floats that a window reads, from its corner. With NHWC, one row of a kernel is one run.
+struct Run {
+  int offset;
+  int length;
+};
+
+// Memory that the next band needs. The inner loops fetch it at an even pace, so that memory and arithmetic overlap.
+struct Upcoming {
+  std::span<const std::byte> first, second;
+
+  // Part `index` of `count`.
+  Upcoming share(size_t index, size_t count) const {
+    const auto part = [&](std::span<const std::byte> all) {
+      return all.subspan(all.size() / count * index, all.size() / count);
+    };
+    return {part(first), part(second)};
+  }
+};
+
+// For each pixel: output = sum over the runs of window[k] * weights[k], plus the bias.
+struct PanelProduct {
+  std::span<const float* const> windows;
+  std::span<const int64_t> destinations;  // of each pixel, in elements of `output`
+  std::span<const Run> runs;
+  const float* weights;  // (k, width)
+  int width;             // whole vectors
+  int channels;          // that are stored
+  const float* bias;     // may be null
+  void* output;
+  DType dtype;
+  bool accumulate;
+  Upcoming upcoming;
+};
+
+// sums[k] += sum over the pixels of window[k] * gradients[pixel], for each k of the runs.
+struct PanelGradient {
+  std::span<const float* const> windows;
+  std::span<const Run> runs;
+  const float* gradients;  // (pixel, width)
+  int width;
+  float* sums;  // (k, width)
+  Upcoming upcoming;
+};
+
+struct Tiles {
+  int lanes;
+  int panel_width;  // at most
+  void (*multiply)(const PanelProduct& product);
+  void (*add_gradient)(const PanelGradient& gradient);
+  // `rows` stretches of `count` values to floats, each followed by zeros up to `width`.
+  void (*load_rows)(DType dtype, const void* source, int64_t pitch, int64_t rows, int count, int width,
+                    float* destination);
+  // sums += each of `rows` stretches of `count` floats, which is whole vectors.
+  void (*add_rows)(const float* source, int64_t rows, int64_t pitch, int64_t count, float* sums);
+};
+
+Tiles tiles();
+
+}  // namespace yolamp::cpu
