@@ -149,7 +149,7 @@ class ConvolutionTest : public OpTest {
   }
 };
 
-OP_SUITE(Convolutions, ConvolutionTest, each_backend());
+OP_SUITE(Convolutions, ConvolutionTest, each_target());
 
 TEST_P(Convolutions, Pointwise) {
   check_passes({{1, 1, 1, 8}, 8});
