@@ -56,8 +56,7 @@ class Trainer {
       journal_.started(state_, loader_.batches());
       journal_.first_batch(sample_, state_);
       while (state_.epochs_done() < options_.epochs && !state_.out_of_patience) {
-        if (const std::optional<Fault> fault = run_epoch(guard))
-          guard.step_down(*fault, state_.learner, state_.epochs_done());
+        if (const std::optional<Fault> fault = run_epoch(guard)) step_down(guard, *fault);
       }
       journal_.finished(state_);
     } catch (const Error& error) {
@@ -72,13 +71,19 @@ class Trainer {
     if (options_.amp.mode != AmpMode::off || setup_.backend->is_gpu()) log::info("{}", to_text(amp_));
     state_.device = amp_.device;
     state_.self_check_seconds = amp_.seconds;
-    require_acceptable(amp_, options_.amp);
+    require_acceptable(amp_);
     const Candidate& chosen = *amp_.find(amp_.selected);
     if (chosen.speedup > 0 && chosen.speedup < 1)
       log::warn("{} is slower than fp32 here; --amp auto would not take it.", name_of(chosen.precision));
     if (state_.precision != chosen.precision) state_.learner.set_loss_scale(chosen.precision, chosen.loss_scale);
     state_.precision = chosen.precision;
     return state_.learner;
+  }
+
+  void step_down(Guard& guard, const Fault& fault) {
+    guard.step_down(fault, state_.learner, state_.epochs_done());
+    state_.events = amp_.events;
+    journal_.stepped_down(state_);
   }
 
   // `state_` moves on only if the whole epoch was sound.
@@ -92,7 +97,7 @@ class Trainer {
 
     const bool validated = options_.validate_each_epoch || epoch + 1 == options_.epochs;
     const Validation validation = validated ? validate_average(guard, epoch) : Validation{};
-    if (!validation.finite) return Fault{"", "the averaged weights give NaN or infinity in validation, in fp32 too"};
+    if (!validation.finite) return Fault{"", "the averaged weights give NaN or infinity in validation"};
 
     const UpdateSettings last = rates_.settings(int64_t{epoch + 1} * loader_.batches() - 1);
     state_.history.push_back({mean_losses(learner.losses), validation.losses, validation.metrics.all,
@@ -138,16 +143,14 @@ class Trainer {
     const auto in = [&](DType precision) {
       Parameters& average = guard.learner().average();
       average.refresh(precision);
-      int& images = validated_at_once_[precision];
-      if (images == 0)
-        images = std::max(
-            1, setup_.budget.largest(Mode::validation, precision,
-                                     std::min(2 * setup_.batch_size, static_cast<int>(setup_.dataset.val.size()))));
+      // A card may fail only from some batch size up, so go no higher than was checked.
+      const int limit = std::min(guard.images_checked(), static_cast<int>(setup_.dataset.val.size()));
+      const int images = std::max(1, setup_.budget.largest(Mode::validation, precision, limit));
       return validate(*setup_.backend, guard.learner().runner(), average, setup_.dataset.val, val_loader_,
                       {.loss = setup_.learner.loss, .images_at_once = images});
     };
     Validation validation = in(guard.precision());
-    if (validation.finite || guard.precision() == DType::f32) return validation;
+    if (validation.finite || guard.precision() == DType::f32 || !amp_.find(DType::f32)->usable) return validation;
     // Running statistics lag behind the weights early on, so validation can overflow where training does not.
     guard.record({"validated_in_fp32", epoch, guard.precision(), DType::f32, "",
                   fmt::format("Epoch {}: validation was not finite in {}, so it is done again in fp32.", epoch,
@@ -174,7 +177,6 @@ class Trainer {
   CheckSubject subject_;
   AmpReport amp_;
   Journal journal_;
-  std::map<DType, int> validated_at_once_;
 };
 
 }  // namespace

@@ -7,7 +7,7 @@
 namespace yolamp {
 namespace {
 
-// For what the plans do not count: the libraries' kernels, the loader's batches, and engines that tuning may prefer.
+// For what the plans do not count: the libraries' kernels, the loader's batches, and the engines of other shapes.
 size_t usable(size_t free) { return free - free / 10; }
 
 }  // namespace
@@ -28,16 +28,25 @@ size_t MemoryBudget::needed(Mode mode, DType precision, int images) const {
   return fixed + (fixed + tensors > available_ ? tensors : lay_out(backend_, schedule).bytes);
 }
 
+size_t MemoryBudget::spare(Mode mode, DType precision, int images) const {
+  return available_ - std::min(available_, needed(mode, precision, images));
+}
+
 int MemoryBudget::largest(Mode mode, DType precision, int limit) const {
   // Planning convolutions is slow, and the need is nearly proportional to the batch, so scale down instead of
   // bisecting.
   int images = limit;
-  while (images > 0) {
+  int too_many = limit + 1;
+  while (images > 0 && !fitted_.contains({mode, precision, images})) {
     const size_t bytes = needed(mode, precision, images);
     if (bytes <= available_) break;
+    too_many = images;
     images = std::min(
         images - 1, static_cast<int>(std::ceil(images * static_cast<double>(available_) / static_cast<double>(bytes))));
   }
+  // A large workspace may have made that overshoot.
+  while (images + 1 < too_many && needed(mode, precision, images + 1) <= available_) ++images;
+  fitted_.insert({mode, precision, images});
   return images;
 }
 

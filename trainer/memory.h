@@ -1,5 +1,8 @@
 #pragma once
 
+#include <set>
+#include <tuple>
+
 #include "trainer/learner.h"
 
 namespace yolamp {
@@ -11,7 +14,10 @@ class MemoryBudget {
   MemoryBudget(Backend& backend, const ParameterLayout& layout, const LearnerOptions& options, int side);
 
   size_t needed(Mode mode, DType precision, int images) const;
-  // The most images, up to `limit`, that fit at once; 0 if not even one does.
+  // What such a run leaves over.
+  size_t spare(Mode mode, DType precision, int images) const;
+  // The most images, up to `limit`, that fit at once; 0 if not even one does. What has fitted once goes on fitting, so
+  // that a change of engine does not split a batch.
   int largest(Mode mode, DType precision, int limit) const;
   // For --batch-size -1.
   int largest_batch(DType precision) const;
@@ -24,6 +30,7 @@ class MemoryBudget {
   LearnerOptions options_;
   int side_;
   size_t available_;
+  mutable std::set<std::tuple<Mode, DType, int>> fitted_;
 };
 
 }  // namespace yolamp

@@ -4,6 +4,7 @@
 #include "common/log.h"
 #include "models/graph/architecture.h"
 #include "models/initialize.h"
+#include "trainer/amp/self_check.h"
 #include "trainer/amp/trust.h"
 #include "trainer/autoanchor.h"
 #include "trainer/recipe.h"
@@ -49,9 +50,7 @@ int largest_side(const TrainOptions& options, const Graph& graph, int image_size
 
 // With --amp, fp32 need not fit: should it be needed, it splits the batch.
 int fitting_batch_size(const TrainOptions& options, const MemoryBudget& budget, const Backend& backend) {
-  const DType precision = options.amp.mode == AmpMode::off                                           ? DType::f32
-                          : options.amp.mode == AmpMode::bf16 && backend.support(DType::bf16).usable ? DType::bf16
-                                                                                                     : DType::f16;
+  const DType precision = likely_precision(backend, options.amp.mode);
   const int batch_size = options.batch_size > 0 ? options.batch_size : budget.largest_batch(precision);
   budget.require_fit(Mode::training, precision, batch_size);
   return batch_size;

@@ -31,10 +31,15 @@ const Runner::Plan& Runner::plan(const Shape& images, Mode mode, DType precision
   return plans_.emplace(key, Plan{std::move(schedule), std::move(arena)}).first->second;
 }
 
-void Runner::tune(const Shape& images, Mode mode, DType precision) {
+void Runner::tune(const Shape& images, Mode mode, DType precision, size_t spare_bytes) {
   reset();
   for (const Step& step : make_schedule(layout_, {images, mode, precision, options_.allow_tf32}).steps) {
-    if (step.kind == StepKind::convolution) backend_.convolution(step.convolution).tune();
+    if (step.kind != StepKind::convolution) continue;
+    Convolution& convolution = backend_.convolution(step.convolution);
+    const size_t planned = convolution.workspace_bytes();
+    convolution.tune();
+    // The next engine is the one that it started on.
+    if (convolution.workspace_bytes() > planned + spare_bytes) convolution.reject_engine();
   }
 }
 

@@ -47,8 +47,8 @@ class Runner {
   size_t arena_bytes(const Shape& images, Mode mode, DType precision) {
     return plan(images, mode, precision).arena.bytes;
   }
-  // Lets the backend choose these convolutions' engines by timing.
-  void tune(const Shape& images, Mode mode, DType precision);
+  // Lets the backend choose these convolutions' engines by timing, but for any that would take over `spare_bytes` more.
+  void tune(const Shape& images, Mode mode, DType precision, size_t spare_bytes);
   // Frees the arena and forgets the plans; needed after an engine has changed.
   void reset();
 

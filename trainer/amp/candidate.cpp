@@ -5,13 +5,15 @@
 #include <numeric>
 
 #include "common/progress.h"
+#include "common/text.h"
+#include "kernels/device.h"
 #include "trainer/amp/op_check.h"
 #include "trainer/amp/probe.h"
 
 namespace yolamp {
 namespace {
 
-// With the step that names a layer, or the timed ones, these make at most ten whole steps.
+// With the one in fp32, the warm-up and the timed ones, these make at most ten whole steps.
 constexpr std::array kScalesTried{0x1p16F, 0x1p12F, 0x1p8F, 0x1p4F, kMinLossScale};
 constexpr int kStepsTimed = 3;
 
@@ -28,10 +30,19 @@ double loss_in_fp32(const CheckSubject& subject, int images_at_once) {
   std::set<int> every_layer;
   for (int layer = 0; layer < subject.layout.graph().layers(); ++layer) every_layer.insert(layer);
   const ParameterLayout frozen(subject.layout.graph(), subject.layout.image_channels(), every_layer);
-  Learner learner(subject.backend, frozen, LearnerState::starting_from(subject.weights),
-                  {.loss = subject.options.loss, .images_at_once = images_at_once});
-  learner.accumulate(subject.batch);
-  return total_loss(learner.losses());
+  const auto loss_on = [&](Backend& backend) {
+    Learner learner(backend, frozen, LearnerState::starting_from(subject.weights),
+                    {.loss = subject.options.loss, .images_at_once = images_at_once});
+    learner.accumulate(subject.batch);
+    return total_loss(learner.losses());
+  };
+  try {
+    return loss_on(subject.backend);
+  } catch (const Error& error) {
+    // A run that is mostly frozen itself may have left no room even for that.
+    if (error.kind() != ErrorKind::device || !subject.backend.is_gpu()) throw;
+    return loss_on(*open_cpu_backend());
+  }
 }
 
 class CandidateCheck {
@@ -45,18 +56,23 @@ class CandidateCheck {
     const Shape part = subject.batch.in_parts(options_.images_at_once).front().shape;
     key_ = {part, Mode::training, precision_, options_.runner.allow_tf32};
     candidate.memory = subject.budget.needed(Mode::training, precision_, subject.batch.shape.n);
-    if (subject.is_timed()) Runner(backend_, subject.layout, options_.runner).tune(part, Mode::training, precision_);
+    if (subject.is_timed()) {
+      Runner(backend_, subject.layout, options_.runner)
+          .tune(part, Mode::training, precision_, subject.budget.spare(Mode::training, precision_, part.n));
+    }
   }
 
   bool ops_agree() {
-    // Strict fp32 is the reference itself.
-    if (precision_ == DType::f32 && !(backend_.is_gpu() && key_.allow_tf32)) return true;
+    // That is what everything else is held to.
+    if (precision_ == DType::f32 && !backend_.is_gpu()) return true;
     const OpCheck ops = check_ops(backend_, subject_.layout, key_);
     candidate_.worst_op = ops.worst_op;
     candidate_.error = ops.error;
     candidate_.limit = ops.limit;
     candidate_.rejected_engines = ops.rejected_engines;
-    return ops.passed() || refuse(ops.failure(), kBlameLibraries);
+    const bool tf32 = precision_ == DType::f32 && key_.allow_tf32;
+    return ops.passed() ||
+           refuse(ops.failure(), fmt::format("{}{}", kBlameLibraries, tf32 ? " Or try --no-tf32." : ""));
   }
 
   bool step_agrees() {
@@ -157,10 +173,12 @@ Candidate check_candidate(const CheckSubject& subject, DType precision, const Ch
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::device) throw;
     candidate.checked = candidate.usable = false;
-    std::string_view cause = error.what();
+    // A message is its cause, and then on another line its way out.
+    const std::vector<std::string_view> lines = split(error.what(), '\n');
+    std::string_view cause = lines.front();
     if (cause.ends_with('.')) cause.remove_suffix(1);
     candidate.reason = fmt::format("the check could not run: {}", cause);
-    candidate.advice = "See docs/amp.md.";
+    candidate.advice = lines.size() > 1 ? lines.back() : kBlameLibraries;
   }
   candidate.seconds = clock.seconds();
   return candidate;

@@ -8,7 +8,7 @@ namespace yolamp {
 namespace {
 
 constexpr int kBatchesBetweenWaits = 16;
-// A fault that no replay shows is let pass this often in one precision.
+// A fault that no replay shows is let pass this often, until a whole epoch goes by without one.
 constexpr int kUnexplainedAllowed = 2;
 
 }  // namespace
@@ -40,6 +40,7 @@ void Guard::record(AmpEvent event) {
 
 void Guard::start_epoch() {
   learner_->reset_losses();
+  if (!std::exchange(epoch_was_troubled_, false)) unexplained_ = 0;
   inspected_batches_ = 0;
   non_finite_batches_ = 0;
 }
@@ -68,6 +69,7 @@ std::optional<Fault> Guard::inspect(Loader& loader, const Epoch& epoch, int batc
   if (batches_done < loader.batches()) loader.start(position);
 
   if (fault || !incurable) return fault;
+  epoch_was_troubled_ = true;
   if (++unexplained_ > kUnexplainedAllowed)
     return Fault{"", "values keep turning non-finite, though not when their batch is run again"};
   record(

@@ -23,6 +23,8 @@ class Guard {
   // Invalidated by inspect() and step_down().
   Learner& learner() { return *learner_; }
   DType precision() const { return options_.precision; }
+  // The most images that the self-check has run at once in this precision.
+  int images_checked() const { return subject_.batch.in_parts(options_.images_at_once).front().shape.n; }
 
   void start_epoch();
   // Whether to inspect after the update that ended `batches_done` batches. On a GPU not always, since that waits.
@@ -51,6 +53,7 @@ class Guard {
   UpdateState status_;
   int non_finite_batches_ = 0;
   int unexplained_ = 0;
+  bool epoch_was_troubled_ = false;
 };
 
 }  // namespace yolamp

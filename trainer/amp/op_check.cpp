@@ -1,7 +1,9 @@
 #include "trainer/amp/op_check.h"
 
 #include <algorithm>
+#include <optional>
 
+#include "kernels/device.h"
 #include "trainer/amp/step_rig.h"
 
 namespace yolamp {
@@ -22,24 +24,114 @@ double error_limit(const Step& step, const ScheduleKey& key) {
          std::min(0.02, static_cast<double>(step.convolution.output().pixels()) / 16 * unit_roundoff(DType::f32));
 }
 
-struct Comparison {
-  double error = 0;
-  bool reference_is_sound = true;
-};
-
-Comparison compare(Backend& backend, const std::vector<Tensor>& actual, const std::vector<Tensor>& expected,
-                   Buffer<op::Compare::Sums>& buffer) {
-  Comparison result;
-  for (size_t i = 0; i < actual.size(); ++i) {
-    backend.run(op::Compare{actual[i], expected[i], buffer.data()});
-    const op::Compare::Sums sums = buffer.get();
-    // Every input is noise, so no true result is all zeros.
-    if (!std::isfinite(sums.squared_expected) || sums.squared_expected == 0) return {INFINITY, false};
-    const double error = std::sqrt(sums.squared_difference / sums.squared_expected);
-    result.error = std::isfinite(error) ? std::max(result.error, error) : INFINITY;
-  }
-  return result;
+// Every input is noise, so a reference that is all zeros is broken too.
+double relative(const op::Compare::Sums& sums) {
+  const double error = std::sqrt(sums.squared_difference / sums.squared_expected);
+  return std::isfinite(error) && std::isfinite(sums.squared_expected) ? error : INFINITY;
 }
+
+std::vector<float> download_image(Backend& backend, Tensor tensor, int image) {
+  tensor.shape.n = 1;
+  tensor.data =
+      static_cast<std::byte*>(tensor.data) + image * tensor.shape.pixels() * tensor.pitch * size_of(tensor.dtype);
+  return download_floats(backend, tensor);
+}
+
+class OpChecker {
+ public:
+  OpChecker(Backend& backend, const ParameterLayout& layout, const ScheduleKey& key)
+      : backend_(backend),
+        layout_(layout),
+        key_(key),
+        subject_(backend, layout, key, key.precision),
+        reference_(backend, layout, strict_key(), key.precision),
+        sums_(backend, 1) {}
+
+  OpCheck check_all() {
+    OpCheck worst;
+    for (const size_t index : subject_.distinct_steps()) {
+      if (!is_checked(subject_.schedule().steps[index])) continue;
+      OpCheck op = check(index);
+      if (!op.passed()) return op;
+      if (op.error * worst.limit >= worst.error * op.limit) worst = op;
+    }
+    worst.rejected_engines = rejected_engines_;
+    return worst;
+  }
+
+ private:
+  ScheduleKey strict_key() const { return {key_.images, key_.mode, DType::f32, false}; }
+
+  // In fp32 only convolutions have a choice of engines. The rest is held to the CPU by the trust check, and so are the
+  // two ops whose channels may be unaligned.
+  bool is_checked(const Step& step) const {
+    if (key_.precision == DType::f32) return step.kind == StepKind::convolution;
+    return step.kind != StepKind::scale_images && step.kind != StepKind::decode;
+  }
+
+  OpCheck check(size_t index) {
+    const Step& step = subject_.schedule().steps[index];
+    OpCheck op{subject_.describe(index), 0, error_limit(step, key_)};
+    reference_.release();
+    std::vector<Tensor> actual = subject_.run(index);
+    const std::optional<double> first_error = error_on_device(actual, index);
+    op.error = first_error.value_or(INFINITY);
+    if (op.passed()) return op;
+
+    const std::vector<Tensor> expected = run_on_cpu(index);
+    op.error = error_on_host(backend_, actual, cpu(), expected);
+    if (step.kind != StepKind::convolution) return op;
+    // Then it was the reference that erred, and the whole step's reference must not use that engine.
+    if (first_error && op.passed() && step.convolution != reference_.schedule().steps[index].convolution)
+      backend_.convolution(reference_.schedule().steps[index].convolution).reject_engine();
+    Convolution& convolution = backend_.convolution(step.convolution);
+    for (int tried = 1; !op.passed() && tried < kEnginesTried; ++tried) {
+      const std::string engine = convolution.engine();
+      if (!convolution.reject_engine()) break;
+      rejected_engines_.push_back(fmt::format("engine {}, with which {}", engine, op.failure()));
+      actual = subject_.run(index);
+      op.error = error_on_host(backend_, actual, cpu(), expected);
+    }
+    return op;
+  }
+
+  // Empty if the device has no room or no engine for the reference.
+  std::optional<double> error_on_device(std::span<const Tensor> actual, size_t index) {
+    try {
+      const std::vector<Tensor> expected = reference_.run(index);
+      double worst = 0;
+      for (size_t i = 0; i < actual.size(); ++i) {
+        backend_.run(op::Compare{actual[i], expected[i], sums_.data()});
+        worst = std::max(worst, relative(sums_.get()));
+      }
+      return worst;
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::device) throw;
+      return std::nullopt;
+    }
+  }
+
+  Backend& cpu() {
+    if (backend_.is_gpu() && !cpu_) cpu_ = open_cpu_backend();
+    return cpu_ ? *cpu_ : backend_;
+  }
+
+  std::vector<Tensor> run_on_cpu(size_t index) {
+    reference_.release();
+    if (!oracle_) oracle_ = std::make_unique<StepRig>(cpu(), layout_, strict_key(), key_.precision);
+    return oracle_->run(index);
+  }
+
+  Backend& backend_;
+  const ParameterLayout& layout_;
+  ScheduleKey key_;
+  StepRig subject_;
+  StepRig reference_;
+  Buffer<op::Compare::Sums> sums_;
+  std::unique_ptr<Backend> cpu_;  // these two are made when first needed
+  std::unique_ptr<StepRig> oracle_;
+  std::vector<std::string> rejected_engines_;
+};
 
 }  // namespace
 
@@ -48,41 +140,27 @@ std::string OpCheck::failure() const {
   return fmt::format("{} is off by {:.2g}, and the limit is {:.2g}", worst_op, error, limit);
 }
 
-OpCheck check_ops(Backend& backend, const ParameterLayout& layout, const ScheduleKey& key) {
-  StepRig subject(backend, layout, key, key.precision);
-  StepRig reference(backend, layout, {key.images, key.mode, DType::f32, false}, key.precision);
-  Buffer<op::Compare::Sums> sums(backend, 1);
-  OpCheck check;
-  for (const size_t index : subject.distinct_steps()) {
-    const Step& step = subject.schedule().steps[index];
-    const bool is_convolution = step.kind == StepKind::convolution;
-    // In fp32 only convolutions differ from the reference. The rest is held to the CPU by the trust check, and so are
-    // the two ops whose channels may be unaligned.
-    if ((key.precision == DType::f32 && !is_convolution) || step.kind == StepKind::scale_images ||
-        step.kind == StepKind::decode)
-      continue;
-    const std::vector<Tensor> expected = reference.run(index);
-    if (expected.empty()) continue;
-    OpCheck op{subject.describe(index), 0, error_limit(step, key)};
-    for (int tried = 1;; ++tried) {
-      const Comparison comparison = compare(backend, subject.run(index), expected, sums);
-      if (!comparison.reference_is_sound) {
-        fail(ErrorKind::device, "{} gives NaN, infinity or only zeros in strict fp32, so nothing can be held to it",
-             op.worst_op);
+double error_on_host(Backend& backend, std::span<const Tensor> actual, Backend& other,
+                     std::span<const Tensor> expected) {
+  double worst = 0;
+  for (size_t i = 0; i < actual.size(); ++i) {
+    op::Compare::Sums sums{};
+    for (int image = 0; image < actual[i].shape.n; ++image) {
+      const std::vector<float> values = download_image(backend, actual[i], image);
+      const std::vector<float> truths = download_image(other, expected[i], image);
+      for (size_t j = 0; j < values.size(); ++j) {
+        const double difference = double{values[j]} - truths[j];
+        sums.squared_difference += difference * difference;
+        sums.squared_expected += double{truths[j]} * truths[j];
       }
-      op.error = comparison.error;
-      if (op.passed() || !is_convolution || tried == kEnginesTried) break;
-      Convolution& convolution = backend.convolution(step.convolution);
-      const std::string engine = convolution.engine();
-      if (!convolution.reject_engine()) break;
-      op.rejected_engines.push_back(fmt::format("engine {}, with which {}", engine, op.failure()));
     }
-    if (!op.passed()) return {op.worst_op, op.error, op.limit};
-    check.rejected_engines.insert(check.rejected_engines.end(), op.rejected_engines.begin(), op.rejected_engines.end());
-    if (op.error * check.limit >= check.error * op.limit)
-      check = {op.worst_op, op.error, op.limit, check.rejected_engines};
+    if (sums.squared_difference != 0) worst = std::max(worst, relative(sums));
   }
-  return check;
+  return worst;
+}
+
+OpCheck check_ops(Backend& backend, const ParameterLayout& layout, const ScheduleKey& key) {
+  return OpChecker(backend, layout, key).check_all();
 }
 
 }  // namespace yolamp

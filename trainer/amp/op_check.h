@@ -20,8 +20,13 @@ struct OpCheck {
   std::string failure() const;
 };
 
-// Holds each distinct op of a schedule, with the engine that will run it, to strict fp32 on the same backend and the
-// same inputs. A convolution engine that fails is given up for the next. Only one op is in memory at a time.
+// The largest relative error, in the L2 norm, among results that lie on two backends. Infinite if any is not finite.
+double error_on_host(Backend& backend, std::span<const Tensor> actual, Backend& other,
+                     std::span<const Tensor> expected);
+
+// Holds each distinct op of a schedule, with the engine that will run it, to strict fp32 on the same inputs. That runs
+// on the same backend; where it disagrees or does not fit, the CPU decides. A convolution engine that fails is given up
+// for the next. Only one op is in memory at a time.
 OpCheck check_ops(Backend& backend, const ParameterLayout& layout, const ScheduleKey& key);
 
 }  // namespace yolamp

@@ -29,6 +29,22 @@ std::string table_row(const Candidate& candidate, size_t op_width) {
                      candidate.memory > 0 ? format_bytes(candidate.memory) : "-");
 }
 
+std::string table_of(const AmpReport& report) {
+  size_t op_width = 8;
+  for (const Candidate& candidate : report.candidates) op_width = std::max(op_width, candidate.worst_op.size());
+  std::string text =
+      fmt::format("Self-check, {:.1f} s:\n  precision  verdict    {:<{}}  error / limit      speed-up  memory\n",
+                  report.seconds, "worst op", op_width);
+  for (const Candidate& candidate : report.candidates) text += table_row(candidate, op_width);
+  return text;
+}
+
+// A resumed run starts on the rung that it had come down to.
+DType first_precision(const AmpReport& report) {
+  const auto step_down = std::ranges::find(report.events, "step_down", &AmpEvent::kind);
+  return step_down == report.events.end() ? report.selected : step_down->from;
+}
+
 Json if_known(double value) { return value > 0 ? Json(value) : Json(); }
 
 Json json_of(const Candidate& candidate) {
@@ -60,13 +76,7 @@ const Candidate* AmpReport::find(DType precision) const {
 }
 
 std::string to_text(const AmpReport& report) {
-  if (!report.checked || report.requested == AmpMode::off) return report.verdict;
-  size_t op_width = 8;
-  for (const Candidate& candidate : report.candidates) op_width = std::max(op_width, candidate.worst_op.size());
-  std::string text =
-      fmt::format("Self-check, {:.1f} s:\n  precision  verdict    {:<{}}  error / limit      speed-up  memory\n",
-                  report.seconds, "worst op", op_width);
-  for (const Candidate& candidate : report.candidates) text += table_row(candidate, op_width);
+  std::string text = report.checked && report.requested != AmpMode::off ? table_of(report) : "";
   for (const Candidate& candidate : report.candidates) {
     for (const std::string& engine : candidate.rejected_engines)
       text += fmt::format("  {}: left out {}.\n", name_of(candidate.precision), engine);
@@ -82,10 +92,11 @@ void to_json(Json& json, const AmpReport& report) {
   for (const Candidate& candidate : report.candidates) candidates.push_back(json_of(candidate));
   json = {{"format_version", 1},
           {"requested", kModes.at(static_cast<size_t>(report.requested))},
-          {"selected", name_of(report.selected)},
+          {"selected", name_of(first_precision(report))},
           {"final", name_of(report.final_precision)},
           {"checked", report.checked},
           {"reason", report.verdict},
+          {"refusal", report.refusal.empty() ? Json() : Json(report.refusal)},
           {"device", report.device},
           {"seconds", report.seconds},
           {"candidates", candidates},

@@ -55,6 +55,7 @@ struct AmpReport {
   DType selected = DType::f32;
   DType final_precision = DType::f32;
   std::string verdict;  // one sentence on what was chosen and why
+  std::string refusal;  // why nothing may be trained, if so
   std::vector<Candidate> candidates;
   std::vector<AmpEvent> events;
   double seconds = 0;

@@ -32,24 +32,48 @@ std::string standing(const Candidate& candidate) {
                      candidate.speedup);
 }
 
-DType choose(AmpMode mode, const Candidate* fp16, const Candidate* bf16) {
-  if (mode != AmpMode::automatic) return is_usable(fp16) ? DType::f16 : is_usable(bf16) ? DType::bf16 : DType::f32;
+DType choose(const AmpReport& report) {
+  const Candidate* fp16 = report.find(DType::f16);
+  const Candidate* bf16 = report.find(DType::bf16);
+  if (report.requested != AmpMode::automatic || !is_usable(report.find(DType::f32)))
+    return is_usable(fp16) ? DType::f16 : is_usable(bf16) ? DType::bf16 : DType::f32;
   if (is_faster(bf16) && (!is_faster(fp16) || speed_of(*bf16) > kBf16Margin * speed_of(*fp16))) return DType::bf16;
   return is_faster(fp16) ? DType::f16 : DType::f32;
 }
 
+std::string refusal_of(const AmpReport& report, bool strict) {
+  if (const Candidate* chosen = report.find(report.selected); !chosen->usable)
+    return fmt::format("{} cannot train even in fp32: {}.\n{}", report.device, chosen->reason, chosen->advice);
+  const Candidate& asked = report.candidates.front();
+  if (!strict || asked.usable || (report.requested == AmpMode::automatic && is_usable(report.find(DType::bf16))))
+    return {};
+  return fmt::format("--amp-strict: {} cannot be used: {}.\nWithout --amp-strict this run would train in {}.",
+                     name_of(asked.precision), asked.reason, name_of(report.selected));
+}
+
 }  // namespace
 
-void choose_precision(AmpReport& report) {
-  report.selected = choose(report.requested, report.find(DType::f16), report.find(DType::bf16));
+DType likely_precision(const Backend& backend, AmpMode mode) {
+  for (const auto& [precision, named] : {std::pair{DType::f16, AmpMode::fp16}, std::pair{DType::bf16, AmpMode::bf16}}) {
+    const PrecisionSupport support = backend.support(precision);
+    if (support.usable && (mode == named || (mode == AmpMode::automatic && support.native))) return precision;
+  }
+  return DType::f32;
+}
+
+void choose_precision(AmpReport& report, bool strict) {
+  report.selected = choose(report);
   report.final_precision = report.selected;
+  report.refusal = refusal_of(report, strict);
   std::vector<std::string> clauses;
   for (const Candidate& candidate : report.candidates) {
-    if (candidate.precision != DType::f32) clauses.push_back(standing(candidate));
+    if (candidate.precision != DType::f32 || !candidate.usable) clauses.push_back(standing(candidate));
   }
   if (report.requested == AmpMode::off) clauses.emplace_back("AMP is off, and --amp would turn it on");
   if (!report.checked) clauses.emplace_back("the self-check was skipped");
-  report.verdict = fmt::format("Training in {}: {}.", name_of(report.selected), join(clauses, "; "));
+  report.verdict = report.refusal.empty()
+                       ? fmt::format("Training in {}: {}.", name_of(report.selected), join(clauses, "; "))
+                       : fmt::format("Not training: {}.", join(clauses, "; "));
 }
 
 AmpReport self_check(const CheckSubject& subject, const AmpRequest& request, std::vector<AmpEvent> events) {
@@ -78,21 +102,13 @@ AmpReport self_check(const CheckSubject& subject, const AmpRequest& request, std
   for (Candidate& candidate : report.candidates) {
     if (candidate.step_ms > 0) candidate.speedup = fp32_ms / candidate.step_ms;
   }
-  choose_precision(report);
+  choose_precision(report, request.strict);
   report.seconds = clock.seconds();
   return report;
 }
 
-void require_acceptable(const AmpReport& report, const AmpRequest& request) {
-  if (const Candidate* chosen = report.find(report.selected); !chosen->usable) {
-    fail(ErrorKind::device, "{} cannot train even in fp32: {}.{}", report.device, chosen->reason,
-         chosen->checked ? "\nThat was with TF32, which --no-tf32 forbids." : "");
-  }
-  if (!request.strict) return;
-  const Candidate& asked = report.candidates.front();
-  if (asked.usable || (request.mode == AmpMode::automatic && is_usable(report.find(DType::bf16)))) return;
-  fail(ErrorKind::device, "--amp-strict: {} cannot be used: {}.\nWithout --amp-strict this run would train in {}.",
-       name_of(asked.precision), asked.reason, name_of(report.selected));
+void require_acceptable(const AmpReport& report) {
+  if (!report.refusal.empty()) throw Error(ErrorKind::device, report.refusal);
 }
 
 }  // namespace yolamp

@@ -8,10 +8,14 @@ namespace yolamp {
 // earlier in the run stays so. Call check_trust() first on a GPU.
 AmpReport self_check(const CheckSubject& subject, const AmpRequest& request, std::vector<AmpEvent> events = {});
 
-// The choice among the report's candidates, with its verdict.
-void choose_precision(AmpReport& report);
+// What a healthy device will be found to train in, for planning memory before the check.
+DType likely_precision(const Backend& backend, AmpMode mode);
 
-// A device error if the report's choice cannot be used, or is not what a strict request asked for.
-void require_acceptable(const AmpReport& report, const AmpRequest& request);
+// The choice among the report's candidates, with its verdict. It is refused if it cannot be used, or is not what a
+// strict request asked for.
+void choose_precision(AmpReport& report, bool strict);
+
+// A device error if the choice was refused.
+void require_acceptable(const AmpReport& report);
 
 }  // namespace yolamp

@@ -30,19 +30,21 @@ std::vector<float> make_noise(DType rounding) {
   return noise;
 }
 
-// From noise in [-1, 1] to a value that a slot of this content may hold.
-float plausible(float noise, Slot::Content content, int kernel) {
+// From noise in [-1, 1] to a value that element `index` of `slot` may hold.
+float plausible(float noise, const Slot& slot, size_t index, int kernel) {
   const float share = (noise + 1) / 2.01F;
-  switch (content) {
-    case Slot::Content::images:
-      return share * 256;
-    case Slot::Content::winners:
-      return share * static_cast<float>(kernel * kernel);
-    case Slot::Content::statistics:
-      return 0.25F + share / 2;
-    default:
-      return noise;
-  }
+  if (slot.content == Slot::Content::images) return share * 256;
+  if (slot.content == Slot::Content::statistics) return 0.25F + share / 2;
+  if (slot.content != Slot::Content::winners) return noise;
+  // A winner lies within the image.
+  const auto inside = [&](int tap, size_t position, int size) {
+    const int first = static_cast<int>(position % size) - kernel / 2;
+    return std::clamp(first + tap, 0, size - 1) - first;
+  };
+  const auto tap = static_cast<int>(share * static_cast<float>(kernel * kernel));
+  const size_t pixel = index / slot.shape.c;
+  return static_cast<float>(inside(tap / kernel, pixel / slot.shape.w, slot.shape.h) * kernel +
+                            inside(tap % kernel, pixel, slot.shape.w));
 }
 
 }  // namespace
@@ -101,10 +103,13 @@ void StepRig::fill(const Step& step, View view, size_t operand) {
   const Slot& slot = schedule_.slots[view.slot];
   const auto elements = static_cast<size_t>(slot.shape.elements());
   operand %= kPeriods.size();
-  std::vector<float> values(std::min(kPeriods.at(operand), elements));
+  const size_t period = kPeriods.at(operand);
+  const size_t start = operand * kNoiseLength / kPeriods.size();
+  // Winners depend on their place, so they repeat by the image.
+  std::vector<float> values(slot.content == Slot::Content::winners ? elements / slot.shape.n
+                                                                   : std::min(period, elements));
   const int kernel = layout_.graph().nodes[step.node].geometry.kernel;
-  for (size_t i = 0; i < values.size(); ++i)
-    values[i] = plausible(noise_[operand * kNoiseLength / kPeriods.size() + i], slot.content, kernel);
+  for (size_t i = 0; i < values.size(); ++i) values[i] = plausible(noise_[start + i % period], slot, i, kernel);
   std::vector<std::byte> stored(values.size() * size_of(slot.dtype));
   from_floats(values, slot.dtype, stored.data());
 
@@ -116,7 +121,7 @@ void StepRig::fill(const Step& step, View view, size_t operand) {
 
 std::vector<Tensor> StepRig::run(size_t step) {
   const Step& which = schedule_.steps[step];
-  memory_.clear();
+  release();
   slots_.assign(schedule_.slots.size(), nullptr);
   const auto allocate = [&](size_t bytes) { return memory_.emplace_back(backend_.allocate(bytes)).get(); };
   for (size_t i = 0; i < which.reads.size(); ++i) {

@@ -19,6 +19,8 @@ class StepRig {
 
   // What the step wrote, the gradients of its parameters included. Valid until the next call.
   std::vector<Tensor> run(size_t step);
+  // Frees the last step's memory.
+  void release() { memory_.clear(); }
 
  private:
   void fill(const Step& step, View view, size_t operand);

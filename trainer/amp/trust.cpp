@@ -31,6 +31,14 @@ head:
   - [[7, 4], 1, Detect, [nc, anchors]]
 )";
 
+void require_passed(const Backend& backend, const OpCheck& check) {
+  if (check.passed()) return;
+  fail(ErrorKind::device,
+       "{} cannot be trusted. In strict fp32, held to the CPU, {}.\nThe card, its driver or cuDNN is at fault: use "
+       "another device, and tell whoever runs this machine.",
+       backend.description(), check.failure());
+}
+
 void expect_close(const Backend& backend, std::string_view what, std::span<const float> actual,
                   std::span<const float> expected, double limit) {
   double difference = 0;
@@ -39,12 +47,7 @@ void expect_close(const Backend& backend, std::string_view what, std::span<const
     difference += std::pow(double{actual[i]} - expected[i], 2);
     norm += std::pow(double{expected[i]}, 2);
   }
-  const OpCheck check{std::string(what), difference == 0 ? 0 : std::sqrt(difference / norm), limit};
-  if (check.passed()) return;
-  fail(ErrorKind::device,
-       "{} cannot be trusted. In strict fp32, held to the CPU, {}.\nThe card, its driver or cuDNN is at fault: use "
-       "another device, and tell whoever runs this machine.",
-       backend.description(), check.failure());
+  require_passed(backend, {std::string(what), std::sqrt(difference / norm), limit});
 }
 
 void compare_ops(Backend& backend, Backend& cpu, const ParameterLayout& layout, Mode mode) {
@@ -52,12 +55,8 @@ void compare_ops(Backend& backend, Backend& cpu, const ParameterLayout& layout, 
   StepRig subject(backend, layout, key, DType::f32);
   StepRig oracle(cpu, layout, key, DType::f32);
   for (const size_t step : subject.distinct_steps()) {
-    const std::vector<Tensor> actual = subject.run(step);
-    const std::vector<Tensor> expected = oracle.run(step);
-    for (size_t i = 0; i < actual.size(); ++i) {
-      expect_close(backend, subject.describe(step), download_floats(backend, actual[i]),
-                   download_floats(cpu, expected[i]), kOpLimit);
-    }
+    require_passed(
+        backend, {subject.describe(step), error_on_host(backend, subject.run(step), cpu, oracle.run(step)), kOpLimit});
   }
 }
 

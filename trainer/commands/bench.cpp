@@ -94,7 +94,7 @@ Output bench_step(const OptionValues& values) {
   const Trial trial(values, *backend);
   const AmpReport amp = self_check(trial.subject, request);
   if (request.mode != AmpMode::off) log::info("{}", to_text(amp));
-  require_acceptable(amp, request);
+  require_acceptable(amp);
 
   LearnerState state = LearnerState::starting_from(trial.model.weights.tensors);
   state.set_loss_scale(amp.selected, amp.find(amp.selected)->loss_scale);

@@ -35,7 +35,7 @@ std::string examine(const OptionValues& values, const std::string& device, Json&
     const AmpReport report = self_check(trial.subject, request);
     json["amp"] = report;
     text = to_text(report) + "\n";
-    require_acceptable(report, request);
+    require_acceptable(report);
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::device) throw;
     json.update({{"usable", false}, {"reason", error.what()}});

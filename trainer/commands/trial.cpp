@@ -1,5 +1,6 @@
 #include "trainer/commands/trial.h"
 
+#include "trainer/amp/self_check.h"
 #include "trainer/options/train_options.h"
 #include "trainer/recipe.h"
 #include "trainer/synthetic_batch.h"
@@ -15,7 +16,7 @@ Trial::Trial(const OptionValues& values, Backend& backend)
       budget(backend, layout, options, image_size),
       subject{backend, layout, budget, model.weights.tensors, options, {}} {
   const int batch_size = values.integer("batch_size", 1, kMaxBatchSize);
-  budget.require_fit(Mode::training, read_amp_mode(values) == AmpMode::off ? DType::f32 : DType::f16, batch_size);
+  budget.require_fit(Mode::training, likely_precision(backend, read_amp_mode(values)), batch_size);
   batch = synthetic_batch({batch_size, image_size, image_size, 3}, model.graph.head.classes);
   subject.batch = input_of(batch);
 }

@@ -44,6 +44,11 @@ void Journal::epoch_done(const RunState& state, bool validated) {
   write_reports(state, "running");
 }
 
+void Journal::stepped_down(const RunState& last_good) {
+  if (options_.save_each_epoch) save(last_good);
+  write_reports(last_good, "running");
+}
+
 // The checkpoint comes last, so that whatever it takes as saved has been.
 void Journal::save(const RunState& state) {
   if (unsaved_best_) write_weights(folder_.weights("best"), *unsaved_best_);

@@ -15,6 +15,8 @@ class Journal {
   void started(const RunState& state, int batches) const;
   void first_batch(const Batch& batch, const RunState& state) const;
   void epoch_done(const RunState& state, bool validated);
+  // So that a job which is killed within this epoch does not resume in the precision that failed.
+  void stepped_down(const RunState& last_good);
   // Each saves whatever --nosave has held back.
   void finished(const RunState& state);
   void failed(const RunState& last_good, const Error& error);
