@@ -14,7 +14,7 @@
 namespace yolamp {
 namespace {
 
-const LoaderOptions& checked(const LoaderOptions& options) {
+LoaderOptions checked(const LoaderOptions& options) {
   require(options.batch_size > 0 && options.workers >= 0, "a batch has images, and workers are not negative");
   require(options.stride > 0 && options.image_size > 0 && options.image_size % options.stride == 0,
           "the image size is in whole strides");
@@ -121,7 +121,7 @@ class Loader::Pipeline {
 
   void stop() {
     {
-      const std::lock_guard lock(mutex_);
+      const std::scoped_lock lock(mutex_);
       stopping_ = true;
     }
     work_to_do_.notify_all();
@@ -184,7 +184,7 @@ Loader::Loader(const Split& split, const LoaderOptions& options)
 Loader::~Loader() = default;
 
 int Loader::batches() const { return pipeline_->batches(); }
-void Loader::start(Epoch epoch) { pipeline_->start(epoch); }
+void Loader::start(const Epoch& epoch) { pipeline_->start(epoch); }
 const Batch* Loader::next() { return pipeline_->next(); }
 
 }  // namespace yolamp

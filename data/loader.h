@@ -45,7 +45,7 @@ class Loader {
 
   int batches() const;
   // Drops whatever is left of the epoch before.
-  void start(Epoch epoch = {});
+  void start(const Epoch& epoch = {});
   // Valid until the next call; null at the epoch's end. A worker's error is thrown here.
   const Batch* next();
 

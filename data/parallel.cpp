@@ -24,7 +24,7 @@ void for_each_with_progress(std::string label, size_t count, const std::function
       throw;
     }
   };
-  const size_t threads = std::min<size_t>(count, std::min(available_cores(), 32));
+  const size_t threads = std::min({count, static_cast<size_t>(available_cores()), size_t{32}});
   std::vector<std::future<void>> others;
   for (size_t i = 1; i < threads; ++i) others.push_back(std::async(std::launch::async, drain, false));
   drain(true);

@@ -12,6 +12,7 @@
 
 HWY_BEFORE_NAMESPACE();
 namespace yolamp::cpu::HWY_NAMESPACE {
+namespace {
 
 void anchor_decode(const op::AnchorDecode& op) {
   const int anchors = op.head.anchors_per_level;
@@ -52,6 +53,7 @@ void anchor_decode(const op::AnchorDecode& op) {
   }
 }
 
+}  // namespace
 }  // namespace yolamp::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

@@ -28,8 +28,6 @@ void convert(const From* source, To* destination, int64_t count, bool accumulate
   });
 }
 
-}  // namespace
-
 void widen_all(DType dtype, const void* source, float* destination, int64_t count) {
   with_storage(dtype, [&]<class T>(T) { convert(static_cast<const T*>(source), destination, count, false); });
 }
@@ -80,6 +78,7 @@ void scale_images(const op::ScaleImages& op) {
 
 int64_t target() { return HWY_TARGET; }
 
+}  // namespace
 }  // namespace yolamp::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

@@ -78,8 +78,6 @@ void for_each_vector(D d, const Shape& shape, Apply apply) {
   });
 }
 
-}  // namespace
-
 void batch_statistics(const op::BatchStatistics& op) {
   const Shape shape = op.input.shape;
   with_vectors(op.input.dtype, shape.c, [&]<class D, class T>(D d, T) {
@@ -175,6 +173,7 @@ void norm_act_backward(const op::NormActBackward& op) {
   });
 }
 
+}  // namespace
 }  // namespace yolamp::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

@@ -43,8 +43,6 @@ int64_t large_pixel(int64_t small_pixel, int small_width, int factor) {
   return (small_pixel / small_width * factor * small_width + small_pixel % small_width) * factor;
 }
 
-}  // namespace
-
 void max_pool(const op::MaxPool& op) {
   const Shape shape = op.input.shape;
   const int kernel = op.kernel;
@@ -127,6 +125,7 @@ void upsample_backward(const op::UpsampleBackward& op) {
   });
 }
 
+}  // namespace
 }  // namespace yolamp::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

@@ -72,8 +72,6 @@ HWY_FLATTEN void apply(const op::Update op, const UpdateStep step, int group, in
   }
 }
 
-}  // namespace
-
 void update(const op::Update& op) {
   const int64_t count = op.group_ends[kParameterGroups - 1];
   const double squares = sum_of_squares(op.gradients, count, 1 / op.state->loss_scale);
@@ -97,6 +95,7 @@ void update(const op::Update& op) {
   }
 }
 
+}  // namespace
 }  // namespace yolamp::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

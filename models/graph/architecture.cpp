@@ -90,14 +90,14 @@ void add_detect(const Scope& scope, std::span<const Value> inputs, const Yaml& r
   if (arguments.size() != 2) {
     scope.row.fail("Detect takes [nc, anchors]. The anchor-free head of YOLOv8 and later is not supported.");
   }
-  const auto named = [&](const Yaml& argument, std::string_view key) -> const Yaml& {
-    return argument.is_scalar() && argument.text() == key ? root.at(key) : argument;
+  const auto named = [&](size_t i, std::string_view key) -> const Yaml& {
+    return arguments[i].is_scalar() && arguments[i].text() == key ? root.at(key) : arguments[i];
   };
   Graph& graph = scope.graph;
   DetectHead& head = graph.head;
   head.name = scope.name;
-  head.classes = options.classes > 0 ? options.classes : integer_in(named(arguments[0], "nc"), "nc", 1, 1 << 16);
-  const Yaml& anchors = named(arguments[1], "anchors");
+  head.classes = options.classes > 0 ? options.classes : integer_in(named(0, "nc"), "nc", 1, 1 << 16);
+  const Yaml& anchors = named(1, "anchors");
   if (anchors.is_list()) {
     read_anchors(graph, anchors, inputs.size());
   } else {

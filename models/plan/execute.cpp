@@ -106,31 +106,43 @@ void execute(Backend& backend, const Binding& binding, const Step& step, void* w
   const Node& node = at.node();
   switch (step.kind) {
     case StepKind::scale_images:
-      return backend.run(op::ScaleImages{at.read(0), at.write(0)});
+      backend.run(op::ScaleImages{at.read(0), at.write(0)});
+      break;
     case StepKind::convolution:
-      return backend.convolution(step.convolution).run(at.convolution(workspace));
+      backend.convolution(step.convolution).run(at.convolution(workspace));
+      break;
     case StepKind::batch_statistics:
-      return backend.run(op::BatchStatistics{at.read(0), at.statistics()});
+      backend.run(op::BatchStatistics{at.read(0), at.statistics()});
+      break;
     case StepKind::norm_act:
-      return backend.run(op::NormAct{at.read(0), at.norm(), node.activation, at.read(2), at.write(0), at.write(1)});
+      backend.run(op::NormAct{at.read(0), at.norm(), node.activation, at.read(2), at.write(0), at.write(1)});
+      break;
     case StepKind::norm_act_backward:
-      return backend.run(op::NormActBackward{at.read(0), at.norm(), node.activation, at.read(2), at.read(3),
-                                             at.write(0), at.gradient(node.weight), at.gradient(node.bias)});
+      backend.run(op::NormActBackward{at.read(0), at.norm(), node.activation, at.read(2), at.read(3), at.write(0),
+                                      at.gradient(node.weight), at.gradient(node.bias)});
+      break;
     case StepKind::add:
-      return backend.run(op::Add{at.read(0), at.read(1), at.write(0)});
+      backend.run(op::Add{at.read(0), at.read(1), at.write(0)});
+      break;
     case StepKind::max_pool:
-      return backend.run(op::MaxPool{at.read(0), node.geometry.kernel, at.write(0), at.write(1)});
+      backend.run(op::MaxPool{at.read(0), node.geometry.kernel, at.write(0), at.write(1)});
+      break;
     case StepKind::max_pool_backward:
-      return backend.run(op::MaxPoolBackward{at.read(0), at.read(1), node.geometry.kernel, at.write(0)});
+      backend.run(op::MaxPoolBackward{at.read(0), at.read(1), node.geometry.kernel, at.write(0)});
+      break;
     case StepKind::upsample:
-      return backend.run(op::Upsample{at.read(0), at.write(0)});
+      backend.run(op::Upsample{at.read(0), at.write(0)});
+      break;
     case StepKind::upsample_backward:
-      return backend.run(op::UpsampleBackward{at.read(0), at.write(0)});
+      backend.run(op::UpsampleBackward{at.read(0), at.write(0)});
+      break;
     case StepKind::loss:
-      return backend.run(
+      backend.run(
           op::AnchorLoss{at.head(), binding.targets, binding.loss.settings, binding.loss.scale, binding.loss.record});
+      break;
     case StepKind::decode:
-      return backend.run(op::AnchorDecode{at.head(), static_cast<float*>(at.write(0).data)});
+      backend.run(op::AnchorDecode{at.head(), static_cast<float*>(at.write(0).data)});
+      break;
   }
 }
 

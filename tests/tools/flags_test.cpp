@@ -10,14 +10,16 @@ namespace {
 
 using Flags = Training;
 
-const Words kNoAugmentation{"--set",    "mosaic=0", "--set",   "scale=0", "--set",   "translate=0", "--set",
-                            "fliplr=0", "--set",    "hsv_h=0", "--set",   "hsv_s=0", "--set",       "hsv_v=0"};
+Words no_augmentation() {
+  return {"--set",    "mosaic=0", "--set",   "scale=0", "--set",   "translate=0", "--set",
+          "fliplr=0", "--set",    "hsv_h=0", "--set",   "hsv_s=0", "--set",       "hsv_v=0"};
+}
 
 TEST_F(Flags, ARunLearnsAndLeavesItsFiles) {
   train("a",
         Words{"--epochs", "60", "--batch-size", "9", "--optimizer", "AdamW", "--set", "warmup_bias_lr=0.01", "--set",
               "lr0=0.03", "--set", "lrf=1", "--set", "obj=50", "--set", "cls=20", "--set", "box=0.5", "--nosave"} +
-            kNoAugmentation);
+            no_augmentation());
   for (const char* column : {"train/box_loss", "train/cls_loss"})
     EXPECT_LT(results("a").at(column).back(), 0.7 * results("a").at(column).front());
   const auto summary = json("a", "summary.json");
@@ -88,7 +90,7 @@ TEST_F(Flags, ImageSizeIsRoundedUpToTheStride) {
 TEST_F(Flags, ImagesWithNoBoxesAreBackground) {
   write("boxes/labels/000.txt", "");
   std::filesystem::remove(path() / "boxes/labels/001.txt");
-  train("a", Words{"--batch-size", "1"} + kNoAugmentation);
+  train("a", Words{"--batch-size", "1"} + no_augmentation());
   EXPECT_EQ(json("a", "summary.json").at("skipped_updates"), 0);
   EXPECT_GT(results("a").at("train/obj_loss").back(), 0);
 }
@@ -198,7 +200,7 @@ TEST_F(Flags, MultiScaleVariesTheSizeFromBatchToBatch) {
   // With nothing learned and nothing augmented, only the size can change an epoch's loss.
   const Words frozen = Words{"--imgsz", "128",   "--epochs",         "6",      "--batch-size", "9", "--set",
                              "lr0=0",   "--set", "warmup_bias_lr=0", "--noval"} +
-                       kNoAugmentation;
+                       no_augmentation();
   const auto spread = [&](const std::string& name, const Words& flags) {
     train(name, frozen + flags);
     const auto [least, most] = std::ranges::minmax(results(name).at("train/obj_loss"));
@@ -227,7 +229,7 @@ TEST_F(Flags, ImageWeightsNeverDrawAnImageWithoutBoxes) {
   // Box loss is a mean over all batches, so it is lower where most of them have no box.
   for (int image = 1; image < 9; ++image) write(fmt::format("boxes/labels/{:03}.txt", image), "");
   const Words flags =
-      Words{"--epochs", "1", "--batch-size", "1", "--set", "lr0=0", "--set", "warmup_bias_lr=0"} + kNoAugmentation;
+      Words{"--epochs", "1", "--batch-size", "1", "--set", "lr0=0", "--set", "warmup_bias_lr=0"} + no_augmentation();
   train("even", flags);
   train("weighted", flags + Words{"--image-weights"});
   EXPECT_NEAR(results("weighted").at("train/box_loss")[0] / results("even").at("train/box_loss")[0], 9, 1e-3);

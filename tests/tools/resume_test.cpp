@@ -6,14 +6,13 @@ namespace {
 
 using Resume = Training;
 
-// With a constant rate, a short run is the start of a long one.
-const Words kFlatRate{"--set", "lrf=1"};
-
 TEST_F(Resume, GivesTheBitsOfAnUnbrokenRun) {
+  // With a constant rate, a short run is the start of a long one.
+  const Words flat_rate{"--set", "lrf=1"};
   for (const Words& flags : {Words{"--image-weights"}, Words{"--optimizer", "AdamW", "--amp", "fp16"}}) {
     std::filesystem::remove_all(path() / "runs");
-    train("whole", kFlatRate + flags + Words{"--epochs", "7"});
-    train("part", kFlatRate + flags + Words{"--epochs", "4"});
+    train("whole", flat_rate + flags + Words{"--epochs", "7"});
+    train("part", flat_rate + flags + Words{"--epochs", "4"});
     std::filesystem::rename(path() / folder("part"), path() / folder("moved"));
     ASSERT_TRUE(
         run({"train", "--resume", folder("moved") / "weights/last.safetensors", "--epochs", "7", "--workers", "0"})

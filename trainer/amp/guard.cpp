@@ -80,13 +80,13 @@ std::optional<Fault> Guard::inspect(Loader& loader, const Epoch& epoch, int batc
   return std::nullopt;
 }
 
-std::optional<Fault> Guard::replay(Loader& loader, Epoch from, int end) {
+std::optional<Fault> Guard::replay(Loader& loader, const Epoch& from, int end) {
   LearnerState state = LearnerState::starting_from(learner_->state().model);
   state.set_loss_scale(precision(), kMinLossScale);
   state.update.max_loss_scale = kMinLossScale;
   learner_.emplace(subject_.backend, subject_.layout, state, options_);
   const int first = from.first_batch;
-  loader.start(std::move(from));
+  loader.start(from);
   std::optional<Fault> fault;
   for (int index = first; index < end && !fault; ++index) {
     const Input input = input_of(*loader.next());

@@ -40,7 +40,7 @@ class Guard {
 
  private:
   void start(const LearnerState& state, DType precision, int epoch);
-  std::optional<Fault> replay(Loader& loader, Epoch from, int end);
+  std::optional<Fault> replay(Loader& loader, const Epoch& from, int end);
   const Candidate& candidate(DType precision);
 
   const CheckSubject& subject_;

@@ -95,7 +95,7 @@ AmpReport self_check(const CheckSubject& subject, const AmpRequest& request, std
     return report.candidates.back().usable;
   };
   const bool fp16_works = (request.mode == AmpMode::automatic || request.mode == AmpMode::fp16) && consider(DType::f16);
-  if (request.mode != AmpMode::off && !(request.mode == AmpMode::fp16 && fp16_works)) consider(DType::bf16);
+  if (request.mode != AmpMode::off && (request.mode != AmpMode::fp16 || !fp16_works)) consider(DType::bf16);
   consider(DType::f32);
 
   const double fp32_ms = report.candidates.back().step_ms;

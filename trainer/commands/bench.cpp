@@ -153,7 +153,7 @@ Output bench_loader(const OptionValues& values) {
           json_text({{"images_per_s", rate}, {"workers", options.workers}})};
 }
 
-Output bench(OptionValues values) { return values.flag("loader") ? bench_loader(values) : bench_step(values); }
+Output bench(const OptionValues& values) { return values.flag("loader") ? bench_loader(values) : bench_step(values); }
 
 }  // namespace
 

@@ -14,7 +14,7 @@ struct Command {
   std::string_view name;
   std::string_view summary;
   std::span<const OptionSpec> options;
-  Output (*run)(OptionValues values);
+  Output (*run)(const OptionValues& values);
 };
 
 Command train_command();

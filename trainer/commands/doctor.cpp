@@ -46,7 +46,7 @@ std::string examine(const OptionValues& values, const std::string& device, Json&
 
 Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
-Output doctor(OptionValues values) {
+Output doctor(const OptionValues& values) {
   const DeviceRequest request = parse_device(values.text("device"));
   const DeviceSurvey survey = survey_devices();
   Json json{

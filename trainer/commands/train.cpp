@@ -12,7 +12,8 @@ Output summary_of(const RunFolder& folder) {
   return {.json = read_file(folder.path() / "summary.json", ErrorKind::data)};
 }
 
-Output train(OptionValues values) {
+Output train(const OptionValues& flags) {
+  OptionValues values = flags;
   if (values.flag("config")) values.fill_from(Yaml::load(values.text("config"), ErrorKind::usage));
   OptionValues completed = values;
   complete_train_options(completed);

@@ -69,7 +69,7 @@ Output output_of(const Metrics& metrics, std::span<const std::string> names) {
   return {metrics_table(metrics, names) + "\n", json_text(json)};
 }
 
-Output val(OptionValues values) {
+Output val(const OptionValues& values) {
   for (const char* key : {"weights", "data"}) {
     if (!values.flag(key)) fail(ErrorKind::usage, "val needs --{}.", key);
   }

@@ -62,6 +62,7 @@ void set(H& hyp, std::string_view name, std::string_view text, const std::string
            where, name);
     }
     std::vector<std::string> names;
+    names.reserve(kKeys.size());
     for (const Key& known : kKeys) names.emplace_back(known.name);
     const std::string hint = did_you_mean(name, names);
     fail(ErrorKind::usage, "{}: unknown hyperparameter '{}'.{}", where, name,

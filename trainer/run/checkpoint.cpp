@@ -13,10 +13,10 @@ using Json = nlohmann::ordered_json;
 
 // Defines both directions from one list of fields, whose names are the format's keys.
 #define YOLAMP_STORED_FIELDS(Type, ...)                                        \
-  static void to_json(Json& nlohmann_json_j, const Type& nlohmann_json_t) {    \
+  inline void to_json(Json& nlohmann_json_j, const Type& nlohmann_json_t) {    \
     NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(NLOHMANN_JSON_TO, __VA_ARGS__))   \
   }                                                                            \
-  static void from_json(const Json& nlohmann_json_j, Type& nlohmann_json_t) {  \
+  inline void from_json(const Json& nlohmann_json_j, Type& nlohmann_json_t) {  \
     NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(NLOHMANN_JSON_FROM, __VA_ARGS__)) \
   }
 

@@ -137,8 +137,6 @@ void pack(const Planes& planes, int count, uint8_t* rgb) {
   }
 }
 
-}  // namespace
-
 void render_rows(const Recipe& recipe, uint8_t* pixels) {
   Scratch scratch{};
   Planes& colours = scratch.scenes[0];
@@ -161,6 +159,7 @@ void render_rows(const Recipe& recipe, uint8_t* pixels) {
   }
 }
 
+}  // namespace
 }  // namespace yolamp::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
