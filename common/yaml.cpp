@@ -16,6 +16,22 @@
 #include "common/text.h"
 
 namespace yolamp {
+namespace {
+
+// Text copied from a web page has no-break spaces. They stay only inside a value, where they may be meant.
+std::string with_plain_spaces(std::string_view text) {
+  constexpr std::string_view kNoBreakSpace = "\xC2\xA0";
+  std::string plain;
+  while (!text.empty()) {
+    const bool in_syntax = plain.empty() || std::string_view("\n :,-").find(plain.back()) != std::string_view::npos;
+    const bool replace = in_syntax && text.starts_with(kNoBreakSpace);
+    plain += replace ? ' ' : text.front();
+    text.remove_prefix(replace ? kNoBreakSpace.size() : 1);
+  }
+  return plain;
+}
+
+}  // namespace
 
 // Builds the tree from yaml-cpp's events; its own tree would hide duplicate keys and the cost of aliases.
 class Yaml::Builder final : public YAML::EventHandler {
@@ -135,8 +151,9 @@ Yaml Yaml::load(const std::filesystem::path& path, ErrorKind kind) {
 }
 
 Yaml Yaml::parse(std::string_view text, std::string name, ErrorKind kind) {
-  Builder builder(text, std::make_shared<const Source>(Source{std::move(name), kind}));
-  std::istringstream stream{std::string(text)};
+  const std::string plain = with_plain_spaces(text);
+  Builder builder(plain, std::make_shared<const Source>(Source{std::move(name), kind}));
+  std::istringstream stream{plain};
   try {
     YAML::Parser parser(stream);
     parser.HandleNextDocument(builder);

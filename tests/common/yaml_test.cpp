@@ -28,6 +28,12 @@ TEST(Yaml, KeepsScalarsAsTypedUntilAsked) {
   EXPECT_TRUE(parse("# nothing\n").is_null());
 }
 
+TEST(Yaml, NoBreakSpacesFromAWebPageAreSpaces) {
+  const Yaml yaml = Yaml::parse("names:\n\u00A0\u00A0-\u00A0x\u00A0y\nnc:\u00A01\n", "a.yaml", ErrorKind::data);
+  EXPECT_EQ(yaml.at("names").items().at(0).text(), "x\u00A0y");
+  EXPECT_EQ(yaml.at("nc").integer(), 1);
+}
+
 TEST(Yaml, AWrongTypeGivesTheLineAndWhatWasFound) {
   const Yaml yaml = parse("a: 1.5\nb: nan\nc: [1]\nd: 1e10\n");
   EXPECT_TRUE(fails_with([&] { yaml.at("a").integer(); }, ErrorKind::data, {"x.yaml:1: ", "whole number", "'1.5'"}));
