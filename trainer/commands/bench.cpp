@@ -59,6 +59,28 @@ Json time_ops(Backend& backend, Learner& learner, const Input& input, const Upda
   return ops;
 }
 
+// With channels padded as they are run, so that another framework can be timed on the same work.
+Json list_convolutions(const Schedule& schedule) {
+  Json list = Json::array();
+  for (const Step& step : schedule.steps) {
+    const ConvSpec& spec = step.convolution;
+    if (step.kind != StepKind::convolution || spec.pass != ConvPass::forward) continue;
+    const bool input_gradient = std::ranges::any_of(schedule.steps, [&](const Step& other) {
+      return other.node == step.node && other.convolution.pass == ConvPass::input_gradient;
+    });
+    list.push_back({{"input_nhwc", {spec.input.n, spec.input.h, spec.input.w, spec.input.c}},
+                    {"output_channels", spec.output_channels},
+                    {"kernel", spec.geometry.kernel},
+                    {"stride", spec.geometry.stride},
+                    {"padding", spec.geometry.padding},
+                    {"dilation", spec.geometry.dilation},
+                    {"groups", spec.geometry.groups},
+                    {"bias", spec.bias},
+                    {"input_gradient", input_gradient}});
+  }
+  return list;
+}
+
 // oneDNN's convolutions alone, in both layouts.
 std::vector<std::function<void()>> yardsticks(const Schedule& schedule) {
   std::vector<ConvSpec> specs;
@@ -109,8 +131,8 @@ Output bench_step(const OptionValues& values) {
   const size_t memory =
       backend->is_gpu() ? free_before - std::min(free_before, backend->free_memory()) : peak_resident_memory();
 
-  if (!backend->is_gpu())
-    std::ranges::move(yardsticks(make_schedule(trial.layout, {input.shape})), std::back_inserter(contenders));
+  const Schedule schedule = make_schedule(trial.layout, {input.shape});
+  if (!backend->is_gpu()) std::ranges::move(yardsticks(schedule), std::back_inserter(contenders));
   // In turn, so that a busy machine slows all alike.
   std::vector<std::vector<double>> times(contenders.size());
   for (int i = 0; i < steps; ++i) {
@@ -127,6 +149,7 @@ Output bench_step(const OptionValues& values) {
     json.update({{"onednn_ms", bare_ms}, {"step_over_onednn", step_ms / bare_ms}});
   }
   json["ops"] = time_ops(*backend, learner, input, update);
+  json["convolutions"] = list_convolutions(schedule);
   return {text_of(json), json_text(json)};
 }
 
