@@ -2,9 +2,7 @@
 
 #include <hwy/targets.h>
 
-#include <cstdlib>
-#include <string_view>
-
+#include "common/files.h"
 #include "kernels/device.h"
 
 namespace yolamp::testing {
@@ -16,9 +14,11 @@ std::shared_ptr<Backend>& suite_gpu() {
   return gpu;
 }
 
-bool gpu_is_required() {
-  const char* value = std::getenv("YOLAMP_REQUIRE_GPU");  // NOLINT(concurrency-mt-unsafe): no thread sets it
-  return value != nullptr && std::string_view(value) == "1";
+bool gpu_is_required() { return environment("YOLAMP_REQUIRE_GPU") == "1"; }
+
+std::string gpu_to_test() {
+  const std::string device = environment("YOLAMP_TEST_GPU");
+  return device.empty() ? "0" : device;
 }
 
 }  // namespace
@@ -48,7 +48,7 @@ std::vector<Variant> each_target(const std::vector<DType>& dtypes) {
 void OpTest::SetUp() {
   if (GetParam().gpu) {
     try {
-      if (!suite_gpu()) suite_gpu() = open_backend({.device = "0"});
+      if (!suite_gpu()) suite_gpu() = open_backend({.device = gpu_to_test()});
     } catch (const Error& error) {
       if (gpu_is_required() || error.kind() != ErrorKind::device) FAIL() << error.what();
       GTEST_SKIP() << "no GPU to test: " << error.what();
@@ -71,7 +71,7 @@ void OpTest::TearDown() {
 void OpTest::TearDownTestSuite() { suite_gpu().reset(); }
 
 void OpTest::open_own_backend(bool deterministic) {
-  backend_ = open_backend({.device = GetParam().gpu ? "0" : "cpu", .deterministic = deterministic});
+  backend_ = open_backend({.device = GetParam().gpu ? gpu_to_test() : "cpu", .deterministic = deterministic});
 }
 
 Floats OpTest::draw(int64_t count, double low, double high, DType format) {
