@@ -8,6 +8,8 @@
 
 #include <hwy/highway.h>
 
+#include <cmath>
+
 #include "kernels/cpu/storage.h"
 
 HWY_BEFORE_NAMESPACE();
