@@ -35,6 +35,9 @@ yolamp_tests(trainer yolamp_trainer)
 
 yolamp_tests(tools yolamp_trainer)
 add_dependencies(tools_tests train yolamp)
+set_property(SOURCE tools/gpu_check_test.cpp tools/install_test.cpp PROPERTY COMPILE_DEFINITIONS
+             YOLAMP_SOURCE_DIR="${PROJECT_SOURCE_DIR}" YOLAMP_BUILD_DIR="${PROJECT_BINARY_DIR}"
+             YOLAMP_CMAKE="${CMAKE_COMMAND}" YOLAMP_CXX="${CMAKE_CXX_COMPILER}")
 
 # cuDNN plans without a GPU, but the library must be there.
 if(YOLAMP_HAS_CUDA AND CUDNN_LIBRARY)
@@ -42,4 +45,5 @@ if(YOLAMP_HAS_CUDA AND CUDNN_LIBRARY)
   set_property(SOURCE cudnn/planning.cpp PROPERTY COMPILE_DEFINITIONS
                YOLAMP_DESCRIBED_CARDS="${CMAKE_CURRENT_SOURCE_DIR}/cudnn/devices")
   add_subdirectory(sim)
+  add_dependencies(tools_tests yolamp-sim sim_kernels_tests)
 endif()

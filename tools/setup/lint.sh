@@ -53,7 +53,7 @@ lint_cpp() {
 
 lint_shell() {
   local files shellcheck
-  mapfile -t files < <(files_like '\.(sh|sbatch)$|\.ci/run$')
+  mapfile -t files < <(files_like '\.(sh|sbatch)$|\.ci/run$|/gpu-check$')
   ((${#files[@]} > 0)) || return 0
   shellcheck=$(find_tool shellcheck shellcheck shellcheck)
   check shellcheck "$shellcheck" --external-sources "${files[@]}"
