@@ -1,5 +1,5 @@
 # The simulated GPU: see docs/testing.md.
-find_package(Boost REQUIRED COMPONENTS context)
+find_package(Boost CONFIG REQUIRED COMPONENTS context)
 option(YOLAMP_SIM_COVERAGE "Count which lines of kernels/cuda run on the simulated GPU" OFF)
 
 # Compiles .cu files as C++. device/hooks.cpp stands in for the sanitizers' libraries, so nothing links with those.
