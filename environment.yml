@@ -19,5 +19,6 @@ dependencies:
   - libzip
   - libjpeg-turbo
   - libopencv=4.13=headless*
+  - libblas=*=*netlib # OpenCV links a LAPACK that we never call, and OpenBLAS would start a thread on every core
   - gtest
   - libboost-devel
