@@ -3,6 +3,7 @@ project(yolamp VERSION 0.1.0 LANGUAGES C CXX)
 
 option(YOLAMP_TESTS "Build the tests" OFF)
 option(YOLAMP_WERROR "Treat compiler warnings as errors" OFF)
+option(YOLAMP_RELOCATABLE "Never look for cuDNN in the folders of the build machine's toolkit" OFF)
 
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(Compiler)

@@ -2,7 +2,7 @@
 BUILD ?= build
 export BUILD CUDA DEPS JOBS OPTIONS
 
-.PHONY: build test demo sim lint clean
+.PHONY: build test demo sim package lint clean
 .NOTPARALLEL:
 
 build test sim:
@@ -11,9 +11,12 @@ build test sim:
 demo: build
 	"$(BUILD)/bin/train" --amp
 
+package:
+	@tools/package/package.sh
+
 lint:
 	@tools/setup/lint.sh
 
 clean:
 	@if [ -e "$(BUILD)/CMakeLists.txt" ]; then echo "$(BUILD) holds sources, and is kept." >&2; exit 2; fi
-	@if [ -d "$(BUILD)/CMakeFiles" ]; then rm -rf "$(BUILD)"; fi
+	@if [ -d "$(BUILD)/CMakeFiles" ] || [ -d "$(BUILD)/package-cuda12" ] || [ -d "$(BUILD)/package-cuda13" ]; then rm -rf "$(BUILD)"; fi

@@ -95,7 +95,9 @@ set(YOLAMP_CARDS "CUDA ${CUDAToolkit_VERSION_MAJOR}.${CUDAToolkit_VERSION_MINOR}
 message(STATUS "This build uses ${YOLAMP_CARDS}")
 
 set(toolkit_libraries ${CUDAToolkit_LIBRARY_DIR})
-if(CUDNN_LIBRARY)
+if(YOLAMP_RELOCATABLE)
+  set(toolkit_libraries "")
+elseif(CUDNN_LIBRARY)
   cmake_path(GET CUDNN_LIBRARY PARENT_PATH cudnn_folder)
   set(toolkit_libraries ${cudnn_folder}:${toolkit_libraries})
 endif()

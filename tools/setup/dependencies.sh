@@ -29,17 +29,24 @@ choose_route() {
   esac
 }
 
+# use_conda FOLDER [PACKAGE...]: builds from now on with environment.yml and those packages, in that folder.
+use_conda() {
+  local prefix=$1 package
+  route=conda
+  conda_environment "$prefix" "$(cat environment.yml && for package in "${@:2}"; do echo "  - $package"; done)"
+  export PATH=$prefix/bin:$PATH CMAKE_PREFIX_PATH=$prefix
+  export CC=$prefix/bin/x86_64-conda-linux-gnu-gcc CXX=$prefix/bin/x86_64-conda-linux-gnu-g++
+}
+
 # install_dependencies ON|OFF, for with or without tests. Sets `route`, and the environment that CMake is to run in.
 install_dependencies() {
-  local packages=("${build_packages[@]}") prefix=$deps_dir/env
+  local packages=("${build_packages[@]}")
   [[ $1 == OFF ]] || packages+=("${test_packages[@]}")
   route=$(choose_route "${packages[@]}")
   if [[ $route == apt ]]; then
     apt_install "${packages[@]}"
   elif [[ $route == conda ]]; then
-    conda_environment "$prefix" "$(<environment.yml)"
-    export PATH=$prefix/bin:$PATH CMAKE_PREFIX_PATH=$prefix
-    export CC=$prefix/bin/x86_64-conda-linux-gnu-gcc CXX=$prefix/bin/x86_64-conda-linux-gnu-g++
+    use_conda "$deps_dir/env"
   fi
 }
 

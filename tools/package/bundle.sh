@@ -1,0 +1,57 @@
+# shellcheck shell=bash
+# Puts the libraries that the executables need, and their licences, into the package's tree.
+
+source tools/package/elf.sh
+
+# bundle_libraries ROOT ENVIRONMENT
+bundle_libraries() {
+  local root=$1 environment=$2 programs=("$1"/{bin,libexec}/*) files library i
+  files=("${programs[@]}")
+  for ((i = 0; i < ${#files[@]}; ++i)); do
+    for library in $(needed_by "${files[i]}"); do
+      if is_glibc "$library" || [[ -e $root/lib/$library ]]; then continue; fi
+      [[ -e $environment/lib/$library ]] || die "${files[i]##*/} needs $library, which is not in $environment/lib."
+      install -D "$environment/lib/$library" "$root/lib/$library"
+      files+=("$root/lib/$library")
+    done
+  done
+  binutil strip --strip-unneeded "${files[@]}"
+  # The libraries already look beside themselves. RPATH, unlike RUNPATH, wins over a cluster's LD_LIBRARY_PATH.
+  # shellcheck disable=SC2016 # for the loader to expand
+  patchelf --force-rpath --set-rpath '$ORIGIN/../lib' "${programs[@]}"
+}
+
+# bundle_licences ROOT ENVIRONMENT RECORD...: for the packages that lib/ came from, and for those conda records.
+bundle_licences() {
+  local root=$1 environment=$2 records=("${@:3}") library record name version licence folder
+  for library in "$root"/lib/*; do
+    library=$(realpath --relative-to="$environment" "$environment/lib/${library##*/}")
+    record=$(grep -lF "\"$library\"" "$environment"/conda-meta/*.json) || die "No package owns $environment/$library."
+    records+=("${record%%$'\n'*}")
+  done
+  mkdir -p "$root/licenses"
+  cp tools/package/licenses.txt "$root/licenses/README.txt"
+  mapfile -t records < <(printf '%s\n' "${records[@]}" | sort -u)
+  for record in "${records[@]}"; do
+    IFS='|' read -r name version licence < <(jq -r '[.name, .version + " " + .build, .license] | join("|")' "$record")
+    verify_licence "$name" "$licence"
+    printf '%-20s %-34s %s\n' "$name" "$version" "$licence" >>"$root/licenses/README.txt"
+    if [[ $licence == *GCC-exception* ]]; then
+      # GCC's packages hold only the exception, and binutils has the licences that it amends.
+      folder=$(licences_of "$environment"/conda-meta/binutils_impl_*.json)
+      install -D -m 644 -t "$root/licenses/$name" "$folder"/COPYING3{,.LIB} \
+        "$environment/share/licenses/gcc-libs/RUNTIME.LIBRARY.EXCEPTION"
+    else
+      folder=$(licences_of "$record")
+      cp -RL "$folder" "$root/licenses/$name"
+    fi
+  done
+}
+
+# Prints the folder of a conda record's licences, which are only in conda's cache of packages.
+licences_of() {
+  local folder
+  folder=$(jq -r .extracted_package_dir "$1")/info/licenses
+  [[ -d $folder ]] || die "$folder is missing. If conda's cache has been cleaned, delete .deps/ and run this again."
+  echo "$folder"
+}

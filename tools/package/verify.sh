@@ -1,0 +1,40 @@
+# shellcheck shell=bash
+# What a package promises. A package that breaks one of these is not written.
+
+source tools/package/elf.sh
+
+megabytes() { stat -c %s "$1" | LC_ALL=C awk '{ printf "%.1f", $1 / 1e6 }'; }
+
+verify_size() { (($(stat -c %s "$1") < 55000000)) || die "$1 has $(megabytes "$1") MB, and must stay under 55."; }
+
+# verify_licence PACKAGE SPDX. GCC's runtime is the one GPL code that may be linked into any program.
+verify_licence() {
+  [[ -n $2 ]] || die "$1 states no licence."
+  [[ ${2//GPL-3.0-only WITH GCC-exception-3.1/} != *GPL* ]] || die "$1 is under $2, and must stay out of the package."
+}
+
+# verify_file ROOT FILE
+verify_file() {
+  local name=${2#"$1"/} needs library version folders folder
+  [[ ! ${2##*/} =~ ^lib(cuda|cudnn|cublas|nv|nccl) ]] || die "$name is NVIDIA's, and must stay out of the package."
+  needs=$(needed_by "$2")
+  for library in $needs; do
+    is_glibc "$library" || [[ -f $1/lib/$library ]] || die "$name needs $library, which is neither in lib/ nor glibc's."
+  done
+  for version in $(glibc_versions_of "$2"); do
+    [[ $version =~ ^2\.([0-9]+) && ${BASH_REMATCH[1]} -le 28 ]] || die "$name needs GLIBC_$version, which is past 2.28."
+  done
+  IFS=: read -ra folders <<<"$(search_path_of "$2")"
+  for folder in "${folders[@]}"; do
+    [[ $folder == \$ORIGIN* ]] || die "$name looks for libraries in $folder, which is outside the package."
+  done
+}
+
+verify_tree() {
+  local file
+  for file in "$1"/{bin,libexec,lib}/*; do verify_file "$1" "$file"; done
+  # Every symbol is bound at once, so that one that is missing shows now.
+  for file in "$1"/{bin,libexec}/*; do
+    env -i LD_BIND_NOW=1 "$file" --help >/dev/null || die "${file#"$1"/} does not start."
+  done
+}
