@@ -97,6 +97,7 @@ class Trainer {
 
     const bool validated = options_.validate_each_epoch || epoch + 1 == options_.epochs;
     const Validation validation = validated ? validate_average(guard, epoch) : Validation{};
+    if (guard.wrong_op()) return guard.wrong_op();
     if (!validation.finite) return Fault{"", "the averaged weights give NaN or infinity in validation"};
 
     const UpdateSettings last = rates_.settings(int64_t{epoch + 1} * loader_.batches() - 1);

@@ -26,6 +26,11 @@ std::vector<Input> Input::in_parts(int images) const {
 const Runner::Plan& Runner::plan(const Shape& images, Mode mode, DType precision) {
   const ScheduleKey key{images, mode, precision, options_.allow_tf32};
   if (const auto found = plans_.find(key); found != plans_.end()) return found->second;
+  if (options_.before_plan) {
+    arena_ = {};
+    predictions_ = {};
+    options_.before_plan(key);
+  }
   Schedule schedule = make_schedule(layout_, key);
   ArenaLayout arena = lay_out(backend_, schedule);
   return plans_.emplace(key, Plan{std::move(schedule), std::move(arena)}).first->second;

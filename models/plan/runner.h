@@ -22,6 +22,8 @@ struct RunnerOptions {
   bool allow_tf32 = false;
   // Gives each tensor an allocation of its own, filled with NaN outside its life, to show what one arena would hide.
   bool checked = false;
+  // Called before each new plan is made, with the arena freed. It may change that plan's engines.
+  std::function<void(const ScheduleKey&)> before_plan;
 };
 
 // Runs a graph on a backend. It keeps a plan for each shape, mode and precision that it has met, all in one arena, so
@@ -31,8 +33,8 @@ class Runner {
   // Sees each step after it was queued, while its outputs are alive.
   using Observer = std::function<void(const Step&, const Binding&)>;
 
-  Runner(Backend& backend, const ParameterLayout& layout, const RunnerOptions& options = {})
-      : backend_(backend), layout_(layout), options_(options) {}
+  Runner(Backend& backend, const ParameterLayout& layout, RunnerOptions options = {})
+      : backend_(backend), layout_(layout), options_(std::move(options)) {}
 
   // The precision is that of `parameters`.
   void run(Mode mode, const Input& input, Parameters& parameters, const LossBinding& loss = {},

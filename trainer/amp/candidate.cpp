@@ -25,6 +25,12 @@ double total_loss(const LossRecord& record) {
   return record.non_finite_batches > 0 ? NAN : std::accumulate(std::begin(record.sums), std::end(record.sums), 0.0);
 }
 
+// Rounding errors grow along the network, but cancel in the loss's mean, to a few roundoffs. In a tiny batch fewer do.
+double loss_limit(DType precision, const Shape& images) {
+  constexpr double kEnoughPixels = 256 * 256;
+  return 16 * unit_roundoff(precision) * std::sqrt(std::max(1.0, kEnoughPixels / static_cast<double>(images.pixels())));
+}
+
 // Forward only, since with every layer frozen the plan keeps no activation, and fits where fp32 training would not.
 double loss_in_fp32(const CheckSubject& subject, int images_at_once) {
   std::set<int> every_layer;
@@ -79,8 +85,7 @@ class CandidateCheck {
     const double loss = calibrate();
     if (std::isnan(loss)) return false;
     const double expected = loss_in_fp32(subject_, options_.images_at_once);
-    // Rounding errors grow along the network, but cancel in the loss's mean: healthy ones stay within a roundoff.
-    candidate_.loss_limit = 16 * unit_roundoff(precision_);
+    candidate_.loss_limit = loss_limit(precision_, subject_.batch.shape);
     candidate_.loss_error = loss == expected ? 0 : std::abs(loss / expected - 1);
     return candidate_.loss_error <= candidate_.loss_limit ||
            refuse(fmt::format("a whole step's loss is {:.5g}, against {:.5g} in fp32", loss, expected),

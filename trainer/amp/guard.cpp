@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/log.h"
+#include "trainer/amp/op_check.h"
 
 namespace yolamp {
 namespace {
@@ -27,10 +28,23 @@ void Guard::start(const LearnerState& state, DType precision, int epoch) {
                         "summed. Batch norm sees one part at a time.",
                         subject_.batch.shape.n, name_of(precision), options_.images_at_once)});
   }
+  // An engine that was wrong at one shape may be cuDNN's first choice at the next.
+  if (!report_.find(precision)->rejected_engines.empty())
+    options_.runner.before_plan = [this](const ScheduleKey& key) { check_shape(key); };
+  wrong_op_.reset();
   learner_.emplace(subject_.backend, subject_.layout, state, options_);
   report_.final_precision = precision;
   status_ = state.update;
   unexplained_ = 0;
+}
+
+void Guard::check_shape(const ScheduleKey& key) {
+  if (key.precision != precision() || wrong_op_ || !checked_shapes_.insert(key).second) return;
+  const OpCheck check = check_ops(subject_.backend, subject_.layout, key);
+  if (check.passed()) return;
+  if (precision() == DType::f32)
+    fail(ErrorKind::device, "{} cannot train even in fp32: {}.", report_.device, check.failure());
+  wrong_op_ = {"", check.failure()};
 }
 
 void Guard::record(AmpEvent event) {
@@ -50,6 +64,7 @@ bool Guard::is_due(int batches_done) const {
 }
 
 std::optional<Fault> Guard::inspect(Loader& loader, const Epoch& epoch, int batches_done) {
+  if (wrong_op_) return wrong_op_;
   const UpdateState before = std::exchange(status_, learner_->status());
   const int bad_before = std::exchange(non_finite_batches_, learner_->losses().non_finite_batches);
   const int first_batch = std::exchange(inspected_batches_, batches_done);

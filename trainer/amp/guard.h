@@ -19,6 +19,8 @@ class Guard {
   // Starts in the report's precision, and records its events there. All arguments but `state` must outlive this.
   Guard(const CheckSubject& subject, const AmpRequest& request, AmpReport& report, const LearnerState& state,
         int epoch);
+  Guard(const Guard&) = delete;
+  Guard& operator=(const Guard&) = delete;
 
   // Invalidated by inspect() and step_down().
   Learner& learner() { return *learner_; }
@@ -33,6 +35,9 @@ class Guard {
   // and leaves the learner's state and the loader's position as they were.
   std::optional<Fault> inspect(Loader& loader, const Epoch& epoch, int batches_done);
 
+  // Where the self-check had to leave out an engine, each new shape is checked before it runs. This is what failed.
+  const std::optional<Fault>& wrong_op() const { return wrong_op_; }
+
   // Goes back to `good` in the next precision that works. With none left, or under --amp-strict, it is an error.
   void step_down(const Fault& fault, const LearnerState& good, int epoch);
 
@@ -40,6 +45,7 @@ class Guard {
 
  private:
   void start(const LearnerState& state, DType precision, int epoch);
+  void check_shape(const ScheduleKey& key);
   std::optional<Fault> replay(Loader& loader, const Epoch& from, int end);
   const Candidate& candidate(DType precision);
 
@@ -48,6 +54,8 @@ class Guard {
   AmpReport& report_;
   LearnerOptions options_;
   std::optional<Learner> learner_;
+  std::set<ScheduleKey> checked_shapes_;
+  std::optional<Fault> wrong_op_;
   // At the last inspection.
   int inspected_batches_ = 0;
   UpdateState status_;
