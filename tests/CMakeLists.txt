@@ -31,9 +31,9 @@ yolamp_tests(data yolamp_data deps::opencv deps::jpeg deps::highway)
 
 yolamp_tests(models reference_step deps::zip)
 
-yolamp_tests(trainer yolamp_trainer)
+yolamp_tests(trainer yolamp_trainer yolamp_gpu)
 
-yolamp_tests(tools yolamp_trainer)
+yolamp_tests(tools yolamp_trainer yolamp_gpu)
 add_dependencies(tools_tests train yolamp)
 set_property(SOURCE tools/gpu_check_test.cpp tools/install_test.cpp PROPERTY COMPILE_DEFINITIONS
              YOLAMP_SOURCE_DIR="${PROJECT_SOURCE_DIR}" YOLAMP_BUILD_DIR="${PROJECT_BINARY_DIR}"
@@ -41,7 +41,7 @@ set_property(SOURCE tools/gpu_check_test.cpp tools/install_test.cpp PROPERTY COM
 
 # cuDNN plans without a GPU, but the library must be there.
 if(YOLAMP_HAS_CUDA AND CUDNN_LIBRARY)
-  yolamp_tests(cudnn yolamp_gpu yolamp_cuda_headers)
+  yolamp_tests(cudnn yolamp_models yolamp_gpu yolamp_cuda_headers)
   set_property(SOURCE cudnn/planning.cpp PROPERTY COMPILE_DEFINITIONS
                YOLAMP_DESCRIBED_CARDS="${CMAKE_CURRENT_SOURCE_DIR}/cudnn/devices")
   add_subdirectory(sim)

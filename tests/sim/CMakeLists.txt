@@ -52,8 +52,13 @@ target_link_libraries(sim_kernels_tests PRIVATE op_tests yolamp_sim_gpu)
 add_test(NAME ops.simulated_gpu COMMAND sim_kernels_tests --gtest_filter=*/gpu_* --gtest_brief=1)
 set_tests_properties(ops.simulated_gpu PROPERTIES ENVIRONMENT "YOLAMP_REQUIRE_GPU=1;XDG_CACHE_HOME=/dev/null")
 
-if(TARGET yolamp_cli)
-  add_executable(yolamp-sim ${PROJECT_SOURCE_DIR}/tools/yolamp_main.cpp)
-  target_link_libraries(yolamp-sim PRIVATE yolamp_cli yolamp_trainer yolamp_sim_gpu)
-  set_target_properties(yolamp-sim PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
-endif()
+add_executable(yolamp-sim ${PROJECT_SOURCE_DIR}/tools/yolamp_main.cpp)
+target_link_libraries(yolamp-sim PRIVATE yolamp_cli yolamp_trainer yolamp_sim_gpu)
+set_target_properties(yolamp-sim PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+
+# Whole models, and whole runs of yolamp-sim.
+file(GLOB run_sources CONFIGURE_DEPENDS runs/*.cpp)
+add_executable(sim_runs_tests ${run_sources})
+target_link_libraries(sim_runs_tests PRIVATE reference_step yolamp_trainer yolamp_sim_gpu)
+add_dependencies(sim_runs_tests yolamp-sim train)
+gtest_discover_tests(sim_runs_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES)

@@ -1,0 +1,43 @@
+#include <set>
+
+#include "models/graph/architecture.h"
+#include "models/plan/schedule.h"
+#include "tests/cudnn/planning.h"
+
+namespace yolamp::testing {
+namespace {
+
+// Each distinct convolution of each built-in model, as a GPU runs it in a batch of 16 at the model's usual size.
+std::set<ConvSpec> builtin_layers() {
+  std::set<ConvSpec> layers;
+  for (const ConfigText& architecture : builtin_architectures()) {
+    const Graph graph = build_graph(architecture);
+    const ParameterLayout layout(graph, kChannelAlignment);
+    const int side = 20 * graph.max_stride();
+    for (const Step& step : make_schedule(layout, {{16, side, side, 3}, Mode::inference}).steps) {
+      if (step.kind == StepKind::convolution) layers.insert(step.convolution);
+    }
+  }
+  return layers;
+}
+
+class BuiltinModels : public ::testing::TestWithParam<int> {};
+
+TEST_P(BuiltinModels, EveryConvolutionHasAPlanAndThe16BitOnesUseTensorCores) {
+  const DescribedCard card(GetParam());
+  const std::set<ConvSpec> layers = builtin_layers();
+  ASSERT_GT(layers.size(), 100U);
+  int planned = 0;
+  for (const ConvSpec& layer : layers) {
+    for (const ConvSpec& spec : card.variants(layer)) {
+      EXPECT_TRUE(spec.dtype == DType::f32 ? card.plans(spec) : card.uses_tensor_cores(spec));
+      ++planned;
+    }
+  }
+  fmt::print("{} plans for {} layers.\n", planned, layers.size());
+}
+
+INSTANTIATE_TEST_SUITE_P(Sm, BuiltinModels, ::testing::Values(75, 80, 90), ::testing::PrintToStringParamName());
+
+}  // namespace
+}  // namespace yolamp::testing

@@ -1,0 +1,133 @@
+#include <algorithm>
+
+#include "kernels/device.h"
+#include "models/graph/architecture.h"
+#include "models/initialize.h"
+#include "tests/sim/simulation.h"
+#include "tests/support/reference.h"
+#include "tests/support/support.h"
+#include "trainer/amp/probe.h"
+#include "trainer/amp/self_check.h"
+#include "trainer/amp/step_rig.h"
+#include "trainer/amp/trust.h"
+#include "trainer/synthetic_batch.h"
+
+namespace yolamp::testing {
+namespace {
+
+constexpr std::string_view kA100 = "{driver: 13, gpus: [{name: A100, sm: 80, memory_gib: 40}]}";
+
+TEST(SimulatedModel, MatchesTheReferenceStep) {
+  SKIP_WITHOUT_SHARED();
+  const sim::Simulation simulation(kA100);
+  expect_reference_step(*open_backend({"0"}));
+}
+
+TEST(SimulatedModel, CheckedAndArenaPlansGiveTheSameBits) {
+  const sim::Simulation simulation(kA100);
+  const auto backend = open_backend({.device = "0", .deterministic = true});
+  const Graph graph = build_graph(find_architecture("yolov5n"), {.classes = 3});
+  const ParameterLayout layout(graph, backend->image_channels());
+  const NamedTensors start = fresh_tensors(graph, 0);
+  const Batch batch = synthetic_batch({2, 64, 96, 3}, 3);
+  for (const DType precision : {DType::f32, DType::f16, DType::bf16}) {
+    const auto gradients_and_predictions = [&](bool checked) {
+      Parameters parameters(*backend, layout, start, precision);
+      const auto gradients = Buffer<float>::zeros(*backend, layout.size(ParameterLayout::Array::trainable_values));
+      const auto record = Buffer<LossRecord>::zeros(*backend, 1);
+      const auto scale = Buffer<float>::single(*backend, 64);
+      Runner runner(*backend, layout, {.checked = checked});
+      runner.run(Mode::training, input_of(batch), parameters,
+                 {kGenericLoss, record.data(), gradients.data(), scale.data()});
+      runner.run(Mode::validation, input_of(batch), parameters, {kGenericLoss, record.data()});
+      return std::pair{gradients.download(), runner.predictions()};
+    };
+    // A NaN equals nothing.
+    EXPECT_TRUE(gradients_and_predictions(true) == gradients_and_predictions(false)) << name_of(precision);
+  }
+}
+
+TEST(SimulatedModel, EveryLargeLaunchOfYolov5sFillsAnH100) {
+  for (const DType precision : {DType::f32, DType::f16}) {
+    const sim::Simulation simulation("{driver: 13, gpus: [{name: H100, sm: 90, memory_gib: 80, multiprocessors: 132}]}",
+                                     {.survey = true});
+    const auto backend = open_backend({"0"});
+    const Graph graph = build_graph(find_architecture("yolov5s"));
+    const ParameterLayout layout(graph, backend->image_channels());
+    const LearnerOptions options{.loss = kGenericLoss, .precision = precision};
+    Learner learner(*backend, layout, LearnerState::starting_from(fresh_tensors(graph, 0)), options);
+    const Batch batch = synthetic_batch({16, 640, 640, 3}, 80);
+    learner.accumulate(input_of(batch));
+    learner.update(idle_update(options));
+    learner.average().refresh(precision);
+    learner.runner().run(Mode::inference, input_of(batch), learner.average());
+    backend->wait();
+    int large = 0;
+    for (const sim::LaunchRecord& launch : simulation.launches()) {
+      if (launch.bytes <= 4'000'000) continue;
+      ++large;
+      EXPECT_GE(launch.blocks, 132) << launch.name << " touches " << launch.bytes << " bytes";
+    }
+    EXPECT_GT(large, 200);
+    fmt::print("{}: {} of {} launches touch over 4 MB.\n", name_of(precision), large, simulation.launches().size());
+  }
+}
+
+struct CheckCost {
+  Candidate candidate;
+  int64_t whole_steps = 0;
+  int64_t convolutions = 0;
+};
+
+// Of checking fp16 for a second time, when engines have been searched for.
+CheckCost cost_of_check(std::string_view faults) {
+  const sim::Simulation simulation(
+      fmt::format("{{driver: 13, gpus: [{{name: A, sm: 80, memory_gib: 40, faults: [{}]}}]}}", faults));
+  const auto backend = open_backend({"0"});
+  const Graph graph = trust_graph();
+  const ParameterLayout layout(graph, backend->image_channels());
+  const LearnerOptions options{.loss = kGenericLoss};
+  const MemoryBudget budget(*backend, layout, options, kTrustImages.h);
+  const NamedTensors weights = fresh_tensors(graph, 0);
+  const Batch batch = synthetic_batch(kTrustImages, graph.head.classes);
+  const CheckSubject subject{*backend, layout, budget, weights, options, input_of(batch)};
+  check_candidate(subject, DType::f16, {.numerics = false, .speed = false});
+  backend->wait();
+  const auto searched = std::ssize(simulation.convolutions());
+
+  CheckCost cost{check_candidate(subject, DType::f16, {})};
+  backend->wait();
+  cost.whole_steps = std::ranges::count(simulation.launches(), "scale_images", &sim::LaunchRecord::name);
+  cost.convolutions = std::ssize(simulation.convolutions()) - searched;
+  return cost;
+}
+
+TEST(SimulatedCheck, KeepsToItsBudgetOfRuns) {
+  const Graph graph = trust_graph();
+  const ParameterLayout layout(graph, kChannelAlignment);
+  std::vector<ConvSpec> per_step;
+  for (const Step& step : make_schedule(layout, {kTrustImages}).steps) {
+    if (step.kind == StepKind::convolution) per_step.push_back(step.convolution);
+  }
+  const auto distinct = std::ssize(std::set(per_step.begin(), per_step.end()));
+  const auto forward = std::ranges::count(per_step, ConvPass::forward, &ConvSpec::pass);
+
+  // Each op and its reference; a step to calibrate, a warm-up and three timed ones; and a forward pass in fp32.
+  const CheckCost healthy = cost_of_check("");
+  EXPECT_TRUE(healthy.candidate.passed());
+  EXPECT_EQ(healthy.whole_steps, 6);
+  EXPECT_EQ(healthy.convolutions, 2 * distinct + 5 * std::ssize(per_step) + forward);
+
+  // The very first op fails with every engine.
+  const CheckCost wrong = cost_of_check("{kind: nan, op: conv_forward, precision: fp16}");
+  EXPECT_FALSE(wrong.candidate.passed());
+  EXPECT_EQ(wrong.convolutions, 5);
+
+  // No loss scale gives a finite step.
+  const CheckCost hopeless = cost_of_check("{kind: nan, kernel: measure_update}");
+  EXPECT_TRUE(contains(hopeless.candidate.reason, {"at any loss scale"}));
+  EXPECT_EQ(hopeless.whole_steps, 6);
+}
+
+}  // namespace
+}  // namespace yolamp::testing

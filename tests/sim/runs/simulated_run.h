@@ -1,0 +1,43 @@
+#pragma once
+
+#include "tests/tools/training.h"
+
+namespace yolamp::testing {
+
+// A machine with one card, which has the keys `card` of a machine file.
+inline std::string machine_with(std::string_view card) {
+  return fmt::format("{{driver: 13, gpus: [{{name: Card, {}}}]}}", card);
+}
+
+// A machine with one sm_89 card that has these faults.
+inline std::string faulty(std::string_view faults) {
+  return machine_with(fmt::format("sm: 89, memory_gib: 12, faults: [{}]", faults));
+}
+
+// Runs of yolamp-sim, which by default train the tiny model for one epoch into runs/train/exp.
+class SimulatedRun : public Training {
+ protected:
+  Outcome on(const std::string& machine, const Words& arguments) const {
+    return run(Words{"yolamp-sim"} + arguments, environment_of(machine));
+  }
+  Outcome train_on(const std::string& machine, const Words& flags) const { return on(machine, training(flags)); }
+
+  // Kills the program as soon as the shell command `condition` holds, as a scheduler would.
+  Outcome kill_when(const std::string& condition, const std::string& machine, const Words& arguments) const {
+    const std::string script = fmt::format(
+        R"(yolamp-sim "$@" & until ({}) 2>/dev/null || ! kill -0 $!; do sleep 0.02; done; kill -KILL $!; wait $!)",
+        condition);
+    return run(Words{"bash", "-c", script, "bash"} + arguments, environment_of(machine));
+  }
+
+  static Words training(const Words& flags) {
+    return Words{"train"} + tiny_run() + Words{"--device", "0", "--epochs", "1", "--noplots", "--exist-ok"} + flags;
+  }
+
+ private:
+  std::map<std::string, std::string> environment_of(const std::string& machine) const {
+    return {{"YOLAMP_SIM_MACHINE", write("machine.yaml", machine).string()}};
+  }
+};
+
+}  // namespace yolamp::testing

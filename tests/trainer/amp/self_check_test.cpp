@@ -1,0 +1,124 @@
+#include "trainer/amp/self_check.h"
+
+#include "data/loader.h"
+#include "kernels/device.h"
+#include "models/graph/architecture.h"
+#include "models/initialize.h"
+#include "tests/support/program.h"
+#include "trainer/recipe.h"
+
+namespace yolamp::testing {
+namespace {
+
+// A speed-up of 0 stands for a precision that failed.
+AmpReport choice(AmpMode mode, double fp16, double bf16, double fp32 = 1, bool strict = false) {
+  const auto timed = [](DType precision, double speedup) {
+    return Candidate{.precision = precision, .checked = true, .usable = speedup > 0, .speedup = speedup};
+  };
+  AmpReport report{.requested = mode,
+                   .checked = true,
+                   .candidates = {timed(DType::f16, fp16), timed(DType::bf16, bf16), timed(DType::f32, fp32)}};
+  choose_precision(report, strict);
+  return report;
+}
+
+TEST(PrecisionChoice, AutoPrefersFp16UnlessBf16IsOverATenthFaster) {
+  EXPECT_EQ(choice(AmpMode::automatic, 2, 2.19).selected, DType::f16);
+  EXPECT_EQ(choice(AmpMode::automatic, 2, 2.21).selected, DType::bf16);
+  EXPECT_EQ(choice(AmpMode::automatic, 0, 1.01).selected, DType::bf16);
+  EXPECT_EQ(choice(AmpMode::automatic, 1.01, 0).selected, DType::f16);
+}
+
+TEST(PrecisionChoice, WhatIsSlowerThanFp32IsTakenOnlyOnRequestOrForWantOfFp32) {
+  EXPECT_EQ(choice(AmpMode::automatic, 0.5, 0.9).selected, DType::f32);
+  EXPECT_EQ(choice(AmpMode::automatic, 0, 0.9).selected, DType::f32);
+  EXPECT_EQ(choice(AmpMode::fp16, 0.5, 3).selected, DType::f16);
+  EXPECT_EQ(choice(AmpMode::automatic, 0.5, 0, 0).selected, DType::f16);
+}
+
+TEST(PrecisionChoice, IsRefusedIfNothingWorksOrAStrictRequestIsNotMet) {
+  EXPECT_EQ(choice(AmpMode::fp16, 0, 2).refusal, "");
+  EXPECT_EQ(choice(AmpMode::automatic, 0, 2, 1, true).refusal, "");
+  EXPECT_TRUE(contains(choice(AmpMode::fp16, 0, 2, 1, true).refusal, {"--amp-strict"}));
+  EXPECT_TRUE(contains(choice(AmpMode::automatic, 0, 0, 1, true).refusal, {"--amp-strict"}));
+  EXPECT_TRUE(contains(choice(AmpMode::automatic, 0, 0, 0).refusal, {"even in fp32"}));
+}
+
+constexpr int kSide = 64;
+
+class NoFalseFailure : public ::testing::Test, public Sandbox {
+ protected:
+  NoFalseFailure() { write_boxes("boxes", 16); }
+
+  static LearnerOptions options_of(const Graph& graph) {
+    return {.loss = loss_settings(default_hyperparameters(), graph.head, kSide)};
+  }
+  static LoaderOptions batches(uint64_t seed) {
+    return {.image_size = kSide,
+            .batch_size = 4,
+            .training = true,
+            .seed = seed,
+            .augmentation = default_hyperparameters()};
+  }
+  Split boxes() const { return load_dataset({.data = path() / "boxes", .val = false}).train; }
+
+  // Each seed has a batch of its own, and fresh weights of its own if none are given.
+  void check_ten_seeds(const Graph& graph, const Split& split, const NamedTensors& given = {}) const {
+    const ParameterLayout layout(graph, backend_->image_channels());
+    const MemoryBudget budget(*backend_, layout, options_of(graph), kSide);
+    std::map<DType, std::pair<double, double>> worst;
+    for (uint64_t seed = 0; seed < 10; ++seed) {
+      const NamedTensors weights = given.empty() ? fresh_tensors(graph, seed) : given;
+      Loader loader(split, batches(seed));
+      loader.start();
+      const CheckSubject subject{*backend_, layout, budget, weights, options_of(graph), input_of(*loader.next())};
+      for (const DType precision : {DType::f16, DType::bf16}) {
+        const Candidate found = check_candidate(subject, precision, {});
+        EXPECT_TRUE(found.passed()) << name_of(precision) << ", seed " << seed << ": " << found.reason;
+        auto& [op, loss] = worst[precision];
+        op = std::max(op, found.error / found.limit);
+        loss = std::max(loss, found.loss_error / found.loss_limit);
+      }
+    }
+    for (const auto& [precision, shares] : worst)
+      fmt::print("{}: ops reach {:.2f} of their limit, and the loss {:.2f}.\n", name_of(precision), shares.first,
+                 shares.second);
+  }
+
+  NamedTensors briefly_trained(const Graph& graph, const Split& split) const {
+    const ParameterLayout layout(graph, backend_->image_channels());
+    Learner learner(*backend_, layout, LearnerState::starting_from(fresh_tensors(graph, 0)), options_of(graph));
+    Loader loader(split, batches(0));
+    for (int epoch = 0; epoch < 15; ++epoch) {
+      loader.start({epoch});
+      while (const Batch* batch = loader.next()) {
+        learner.accumulate(input_of(*batch));
+        learner.update({.learning_rates = {0.02F, 0.02F, 0.02F}, .momentum = 0.9F});
+      }
+    }
+    return learner.state().model;
+  }
+
+ private:
+  std::unique_ptr<Backend> backend_ = open_cpu_backend(1);
+};
+
+TEST_F(NoFalseFailure, ForAFreshYolov5n) { check_ten_seeds(build_graph(find_architecture("yolov5n")), boxes()); }
+
+TEST_F(NoFalseFailure, ForAFreshYolov5s) { check_ten_seeds(build_graph(find_architecture("yolov5s")), boxes()); }
+
+TEST_F(NoFalseFailure, ForThePretrainedYolov5n) {
+  SKIP_WITHOUT_SHARED();
+  check_ten_seeds(build_graph(find_architecture("yolov5n")),
+                  load_dataset({.data = shared_path("data/coco128/data.yaml"), .val = false}).train,
+                  read_weights(shared_path("weights/yolov5n.pt")).tensors);
+}
+
+// There are no pretrained weights for it among the reference data.
+TEST_F(NoFalseFailure, ForABrieflyTrainedYolov5s) {
+  const Graph graph = build_graph(find_architecture("yolov5s"));
+  check_ten_seeds(graph, boxes(), briefly_trained(graph, boxes()));
+}
+
+}  // namespace
+}  // namespace yolamp::testing

@@ -1,0 +1,97 @@
+#include <algorithm>
+
+#include "kernels/device.h"
+#include "tests/support/support.h"
+#include "trainer/amp/step_rig.h"
+#include "trainer/amp/trust.h"
+#include "trainer/learner.h"
+#include "trainer/synthetic_batch.h"
+
+namespace yolamp::testing {
+namespace {
+
+// The model, weights and batch of the trust check's whole step.
+class SmallStep : public ::testing::Test {
+ protected:
+  std::unique_ptr<Backend> backend = open_cpu_backend(1);
+  Graph graph = trust_graph();
+  ParameterLayout layout{graph, backend->image_channels()};
+  LearnerState start = LearnerState::starting_from(generic_tensors(graph, DType::f32));
+  Batch batch = synthetic_batch(kTrustImages, graph.head.classes);
+};
+
+// The least by which a window's maximum beats a different value. Equal values are copies, which every backend orders
+// alike.
+float smallest_gap(const std::vector<float>& values, const Shape& shape, int kernel) {
+  float gap = INFINITY;
+  for (int64_t i = 0; i < shape.elements(); ++i) {
+    const int64_t x = i / shape.c % shape.w;
+    const int64_t y = i / shape.c / shape.w % shape.h;
+    std::set<float, std::greater<>> window;
+    for (int64_t row = std::max<int64_t>(0, y - kernel / 2); row <= y + kernel / 2 && row < shape.h; ++row) {
+      for (int64_t column = std::max<int64_t>(0, x - kernel / 2); column <= x + kernel / 2 && column < shape.w;
+           ++column)
+        window.insert(values[i + ((row - y) * shape.w + column - x) * shape.c]);
+    }
+    if (window.size() > 1) gap = std::min(gap, *window.begin() - *std::next(window.begin()));
+  }
+  return gap;
+}
+
+// Activations are near 1, and two sound backends differ in them by about 1e-6.
+TEST_F(SmallStep, NoMaxPoolIsANearTie) {
+  std::vector<float> gaps;
+  Learner(*backend, layout, start, {.loss = kGenericLoss})
+      .accumulate(input_of(batch), [&](const Step& step, const Binding& binding) {
+        if (step.kind != StepKind::max_pool) return;
+        const Tensor input = binding.tensor(step.reads[0]);
+        gaps.push_back(
+            smallest_gap(download_floats(*backend, input), input.shape, graph.nodes[step.node].geometry.kernel));
+      });
+  ASSERT_EQ(gaps.size(), 3U);
+  EXPECT_GT(std::ranges::min(gaps), 1e-4);
+  fmt::print("The smallest gap is {:.2g}.\n", std::ranges::min(gaps));
+}
+
+TEST_F(SmallStep, NoTargetIsNearACellsBorderOrAnAnchorsLimit) {
+  for (size_t level = 0; level < graph.head.levels.size(); ++level) {
+    const double stride = graph.nodes[graph.head.levels[level]].stride;
+    for (const Target& target : batch.targets) {
+      const CentreBox box = in_cells(target.box, kTrustImages.w, kTrustImages.h);
+      for (const float centre : {box.x, box.y}) EXPECT_GT(std::abs(std::remainder(centre / stride, 0.5)), 1e-4);
+      for (const AnchorSize anchor : graph.head.anchors)
+        EXPECT_EQ(anchor_fits(box, anchor, 3.999F), anchor_fits(box, anchor, 4.001F));
+    }
+  }
+}
+
+bool same_values(const NamedTensors& first, const NamedTensors& second) {
+  return !first.empty() && std::ranges::equal(first, second, [](const auto& a, const auto& b) {
+    return a.first == b.first && a.second.values == b.second.values;
+  });
+}
+
+TEST_F(SmallStep, AnOverflowChangesNothingButTheScale) {
+  const LearnerOptions options{.loss = kGenericLoss, .optimizer = OptimizerKind::adamw, .precision = DType::f16};
+  const auto stepped = [&](LearnerState state, float scale) {
+    state.set_loss_scale(DType::f16, scale);
+    Learner learner(*backend, layout, state, options);
+    learner.accumulate(input_of(batch));
+    learner.update(
+        {.kind = options.optimizer, .learning_rates = {0.01F, 0.01F, 0.01F}, .momentum = 0.9F, .weight_decay = 0.1F});
+    return learner.state();
+  };
+  const LearnerState before = stepped(start, 256);
+  ASSERT_EQ(before.update.updates, 1);
+  const LearnerState after = stepped(before, kMaxLossScale);
+  EXPECT_EQ(after.update.updates, 1);
+  EXPECT_EQ(after.update.skipped, 1);
+  EXPECT_EQ(after.update.loss_scale, kMaxLossScale / 2);
+  for (const auto part :
+       {&LearnerState::model, &LearnerState::average, &LearnerState::first_moments, &LearnerState::second_moments})
+    EXPECT_TRUE(same_values(after.*part, before.*part));
+  EXPECT_TRUE(after.gradients.empty() && after.staged_statistics.empty());
+}
+
+}  // namespace
+}  // namespace yolamp::testing
