@@ -175,6 +175,10 @@ std::vector<Engine> Planner::engines(const ConvSpec& spec, bool adds) const {
       if (std::ranges::count(found, engine->name, &Engine::name) == 0) found.push_back(*engine);
     }
   }
+  // For a few narrow layers cuDNN puts another engine first. Only timing is to take 16 bits off the tensor cores.
+  const auto first = std::ranges::find_if(found, &Engine::tensor_cores);
+  if (spec.dtype != DType::f32 && spec.geometry.groups == 1 && first != found.end())
+    std::rotate(found.begin(), first, std::next(first));
   return found;
 }
 
