@@ -107,6 +107,26 @@ TEST(CudnnPlanning, RefusesAPlanOverTheWorkspaceLimit) {
   EXPECT_TRUE(contains(refusal, {"workspace", "limit"}));
 }
 
+TEST(CudnnPlanning, ALargeCardHasRoomForTheBestFp32EngineOfALargeBatch) {
+  const DescribedCard card(75);
+  const cuda::Planner large(card.api(), card.json(), cuda::EngineRules::for_card(size_t{32} << 30, false));
+  ConvSpec spec = layer({64, 320, 320, 32}, 64, {.kernel = 3, .stride = 2, .padding = 1});
+  spec.pass = ConvPass::input_gradient;
+  const Engine best = large.engines(spec).at(0);
+  std::string refusal;
+  EXPECT_TRUE(large.plan(best, refusal)) << refusal;
+  EXPECT_FALSE(card.planner().plan(best, refusal));
+}
+
+TEST(CudnnErrors, AnExplanationIsOfTheLastCallAlone) {
+  const cuda::CudnnApi api = cuda::load_cudnn();
+  const cuda::Descriptor empty(api, CUDNN_BACKEND_TENSOR_DESCRIPTOR);
+  EXPECT_TRUE(contains(api.explain(empty.try_finalize()), {"CUDNN_STATUS_BAD_PARAM", "("}));
+  ASSERT_NE(empty.try_finalize(), CUDNN_STATUS_SUCCESS);
+  const cudnnStatus_t unexplained = api.call(+[] { return CUDNN_STATUS_EXECUTION_FAILED; });
+  EXPECT_EQ(api.explain(unexplained), "CUDNN_STATUS_EXECUTION_FAILED");
+}
+
 TEST(CudnnPlanning, RefusesSizesThatCudnnWouldAccept) {
   const DescribedCard card(80);
   for (const ConvSpec& spec : {layer({0, 8, 8, 8}, 8, {}), layer({1, 2, 2, 8}, 8, {.kernel = 3, .stride = 2}),
@@ -123,6 +143,15 @@ TEST(LibrarySearch, TakesTheUsersFoldersBeforeThePackageAndTheLoader) {
   folders.resize(4, "absent");
   const std::filesystem::path prefix = std::filesystem::canonical("/proc/self/exe").parent_path().parent_path();
   EXPECT_EQ(folders, (std::vector<std::filesystem::path>{"/first", "/second", prefix / "lib", ""}));
+}
+
+TEST(LibrarySearch, FindsWhatPipInstalledBesideCudnn) {
+  const TemporaryFolder pip;
+  for (const char* package : {"cudnn", "cublas", "cu13"}) std::filesystem::create_directories(pip / package / "lib");
+  const std::vector<std::filesystem::path> folders = cuda::companion_folders(pip / "cudnn/lib", 12);
+  EXPECT_EQ(folders.at(0), pip / "cudnn/lib");
+  EXPECT_EQ(folders.at(1).lexically_normal(), pip / "cublas/lib");
+  EXPECT_EQ(std::vector(folders.begin() + 2, folders.end()), cuda::library_folders());
 }
 
 TEST(EngineCache, KeepsChoicesApartByCardAndConvolution) {

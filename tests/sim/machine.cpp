@@ -118,12 +118,13 @@ bool Machine::has_code_for(const Gpu& gpu) const {
 }
 
 Machine read_machine(const Yaml& file) {
-  file.allow_only(Names{"driver", "driver_fault", "built_for", "gpus", "cudnn", "seed"});
+  file.allow_only(Names{"driver", "driver_fault", "built_for", "gpus", "cudnn", "cublas", "seed"});
   Machine machine{.driver = version(file.at("driver"), {1000, 10})};
   if (const Yaml* value = file.find("driver_fault")) {
     machine.driver_fault = one_of<Machine::DriverFault>(*value, {"none", "stub", "mismatch"});
   }
   if (const Yaml* value = file.find("cudnn")) machine.cudnn = version(*value, {10000, 100, 1});
+  if (const Yaml* value = file.find("cublas")) machine.cublas = value->boolean();
   if (const Yaml* value = file.find("seed")) machine.seed = count(*value, 0);
   if (const Yaml* list = file.find("built_for")) {
     for (const Yaml& sm : list->items()) machine.built_for.push_back(count(sm, 10));

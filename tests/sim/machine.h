@@ -47,6 +47,7 @@ struct Machine {
   int driver = 0;               // as CUDA writes versions: 12090 is 12.9; 0 is none
   std::vector<int> built_for;   // empty: any card can run the build
   std::optional<size_t> cudnn;  // as cuDNN writes versions; 0 is none, and absent is one that suits the cards
+  bool cublas = true;
   uint64_t seed = 0;
   std::vector<Gpu> gpus;
 

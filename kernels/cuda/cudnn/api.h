@@ -28,7 +28,16 @@ struct CudnnApi {
 #undef YOLAMP_MEMBER
   std::string path;  // as it was opened
 
-  // The status's name, and cuDNN's own account of its last failure.
+  // For a function whose failure may be explained. cuDNN keeps its last complaint until that is read, even one from
+  // within a call that succeeded, and not every failure replaces it.
+  template <class... Params, class... Args>
+  cudnnStatus_t call(cudnnStatus_t (*function)(Params...), Args... args) const {
+    forget_last_error();
+    return function(args...);
+  }
+  void forget_last_error() const;
+
+  // The status's name, and cuDNN's own account of the call() that gave it.
   std::string explain(cudnnStatus_t status) const;
   void check(cudnnStatus_t status, const char* action) const;
 };

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "common/files.h"
+#include "common/log.h"
 
 namespace yolamp::cuda {
 
@@ -17,9 +18,9 @@ CudnnContext::CudnnContext(Stream& stream, const GpuInfo& gpu, bool deterministi
 CudnnContext::Handle CudnnContext::make_handle() const {
   cudaStream_t stream = stream_.bind();
   cudnnHandle_t raw = nullptr;
-  api_.check(api_.cudnnCreate(&raw), "starting");
+  api_.check(api_.call(api_.cudnnCreate, &raw), "starting");
   Handle handle(raw, api_.cudnnDestroy);
-  api_.check(api_.cudnnSetStream(raw, stream), "taking a stream");
+  api_.check(api_.call(api_.cudnnSetStream, raw, stream), "taking a stream");
   return handle;
 }
 
@@ -37,7 +38,13 @@ cudnnStatus_t CudnnContext::execute(const EnginePlan& plan, const ConvOperands& 
                std::array{operands.input, operands.weights, operands.output})
       .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, operands.workspace)
       .finalize();
-  return api_.cudnnBackendExecute(handle_.get(), plan.descriptor.get(), pack.get());
+  return api_.call(api_.cudnnBackendExecute, handle_.get(), plan.descriptor.get(), pack.get());
+}
+
+void CudnnContext::warn_of_replacement(const std::string& message) {
+  constexpr int kLogged = 3;
+  if (++replacements_ > kLogged) return;
+  log::warn("{}{}", message, replacements_ == kLogged ? " Further changes of engine are not logged." : "");
 }
 
 }  // namespace yolamp::cuda

@@ -22,6 +22,8 @@ class CudnnContext {
 
   // Queues `plan`, or says why not. Ignores the bias.
   cudnnStatus_t execute(const EnginePlan& plan, const ConvOperands& operands) const;
+  // Logs only the first few, since an engine that fails in one convolution tends to fail in all.
+  void warn_of_replacement(const std::string& message);
 
  private:
   using Handle = std::unique_ptr<std::remove_pointer_t<cudnnHandle_t>, decltype(CudnnApi::cudnnDestroy)>;
@@ -33,6 +35,7 @@ class CudnnContext {
   Handle handle_;
   Planner planner_;
   EngineCache cache_;
+  int replacements_ = 0;
 };
 
 }  // namespace yolamp::cuda

@@ -5,7 +5,6 @@
 #include <list>
 
 #include "common/error.h"
-#include "common/log.h"
 #include "kernels/cuda/ops/ops.h"
 
 namespace yolamp::cuda {
@@ -35,13 +34,11 @@ class CudnnConvolution final : public Convolution {
   size_t workspace_bytes() const override { return own_workspace_ ? 0 : workspace_of(candidates_.front()); }
   std::string engine() const override { return candidates_.front().engine.name; }
 
-  void run(const ConvOperands& given) override {
-    ConvOperands operands = given;
-    while (true) {
-      if (own_workspace_) operands.workspace = own_workspace_.get();
-      const cudnnStatus_t status = multiply(candidates_.front(), operands);
-      if (status == CUDNN_STATUS_SUCCESS) break;
-      replace_failed_engine(status);
+  void run(const ConvOperands& operands) override {
+    ConvOperands own = operands;
+    if (own_workspace_) own.workspace = own_workspace_.get();
+    if (const cudnnStatus_t status = multiply(candidates_.front(), own); status != CUDNN_STATUS_SUCCESS) {
+      multiply_on_later_engine(status, operands);
     }
     if (!spec_.bias) return;
     const Tensor output = Tensor::packed(operands.output, spec_.dtype, spec_.output());
@@ -123,17 +120,30 @@ class CudnnConvolution final : public Convolution {
     return status;
   }
 
-  void replace_failed_engine(cudnnStatus_t status) {
+  // The engine in use has failed with `status`.
+  void multiply_on_later_engine(cudnnStatus_t status, const ConvOperands& given) {
     const std::string failure = fmt::format("cuDNN's engine {} failed in {} in {}: {}", engine(), to_string(spec_),
                                             name_of(spec_.dtype), context_.api().explain(status));
-    // An engine that got as far as launching may have added a part of its result.
-    const bool spoiled =
-        candidates_.front().engine.adds && CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_EXECUTION_FAILED;
+    // The caller has laid out its memory for that engine.
     const size_t promised = workspace_bytes();
-    if (spoiled || !reject_engine()) fail(ErrorKind::device, "{}.", failure);
-    // The caller has laid out its memory for the old engine.
-    if (workspace_bytes() > promised) own_workspace_ = stream_.allocate(workspace_bytes());
-    log::warn("{}. Using {} instead.", failure, engine());
+    for (int others = 0; status != CUDNN_STATUS_SUCCESS; ++others) {
+      // A crash of earlier work fails every later call. cuDNN has one status for that and for a launch that is only
+      // refused, so the runtime is asked, and its error ends the run.
+      stream_.wait();
+      // An engine that got as far as launching may have added a part of its result.
+      const bool spoiled =
+          candidates_.front().engine.adds && CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_EXECUTION_FAILED;
+      if (spoiled || !reject_engine()) {
+        fail(ErrorKind::device, "{}.{}", failure, others > 0 ? fmt::format(" So did {} more.", others) : "");
+      }
+      ConvOperands operands = given;
+      if (workspace_bytes() > promised) {
+        own_workspace_ = stream_.allocate(workspace_bytes());
+        operands.workspace = own_workspace_.get();
+      }
+      status = multiply(candidates_.front(), operands);
+    }
+    context_.warn_of_replacement(fmt::format("{}. Using {} instead.", failure, engine()));
   }
 
   // In milliseconds. Infinite if it fails.

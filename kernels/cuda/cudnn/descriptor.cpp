@@ -13,12 +13,12 @@ Descriptor::Shared::~Shared() {
 
 Descriptor::Descriptor(const CudnnApi& api, cudnnBackendDescriptorType_t type)
     : shared_(std::make_shared<Shared>(api)) {
-  api.check(api.cudnnBackendCreateDescriptor(type, &shared_->raw), "making a descriptor");
+  api.check(api.call(api.cudnnBackendCreateDescriptor, type, &shared_->raw), "making a descriptor");
 }
 
 Descriptor& Descriptor::set_raw(Name name, Type type, int64_t count, const void* values) {
   const CudnnApi& api = *shared_->api;
-  const cudnnStatus_t status = api.cudnnBackendSetAttribute(get(), name, type, count, values);
+  const cudnnStatus_t status = api.call(api.cudnnBackendSetAttribute, get(), name, type, count, values);
   if (status != CUDNN_STATUS_SUCCESS) api.check(status, fmt::format("setting attribute {}", int{name}).c_str());
   return *this;
 }
@@ -28,7 +28,7 @@ Descriptor& Descriptor::set(Name name, const Descriptor& value) {
   return set(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, value.get());
 }
 
-cudnnStatus_t Descriptor::try_finalize() const { return shared_->api->cudnnBackendFinalize(get()); }
+cudnnStatus_t Descriptor::try_finalize() const { return shared_->api->call(shared_->api->cudnnBackendFinalize, get()); }
 
 Descriptor& Descriptor::finalize() {
   shared_->api->check(try_finalize(), "finalizing a descriptor");
@@ -39,7 +39,7 @@ size_t Descriptor::get_raw(Name name, Type type, size_t most, void* values) cons
   const CudnnApi& api = *shared_->api;
   int64_t found = 0;
   const cudnnStatus_t status =
-      api.cudnnBackendGetAttribute(get(), name, type, static_cast<int64_t>(most), &found, values);
+      api.call(api.cudnnBackendGetAttribute, get(), name, type, static_cast<int64_t>(most), &found, values);
   if (status != CUDNN_STATUS_SUCCESS) api.check(status, fmt::format("reading attribute {}", int{name}).c_str());
   return most > 0 ? std::min(static_cast<size_t>(found), most) : static_cast<size_t>(found);
 }

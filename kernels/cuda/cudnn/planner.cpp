@@ -135,7 +135,8 @@ std::optional<Engine> describe_engine(const Descriptor& config, const ConvSpec& 
 }  // namespace
 
 EngineRules EngineRules::for_card(size_t memory, bool deterministic) {
-  return {.deterministic = deterministic, .workspace_limit = std::min(memory / 8, size_t{1} << 30)};
+  // The fast fp32 engines copy their operands to another layout, so their need grows with the batch that a card holds.
+  return {.deterministic = deterministic, .workspace_limit = std::clamp(size_t{1} << 30, memory / 16, memory / 8)};
 }
 
 Planner::Planner(const CudnnApi& api, cudnnHandle_t handle, EngineRules rules)

@@ -1,4 +1,5 @@
-// Takes the place of kernels/cuda/dynamic_library.cpp. The simulated machine's only library is cuDNN.
+// Takes the place of kernels/cuda/dynamic_library.cpp. The simulated machine's only libraries are cuDNN and its
+// cuBLASLt.
 
 #include <dlfcn.h>
 
@@ -110,9 +111,12 @@ void* open_library(const std::string& path, std::string& error) {
       (!file.has_parent_path() || std::filesystem::exists(file, ignored))) {
     return &sim::cudnn::handles();
   }
+  if (path.starts_with("libcublasLt") && sim::Node::Lock()->machine.cublas) return &sim::cudnn::handles();
   error = path + ": cannot open shared object file: No such file or directory";
   return nullptr;
 }
+
+std::filesystem::path folder_of(void* /*library*/) { return {}; }
 
 void* find_symbol(void* /*library*/, const char* name) { return sim::cudnn::find_function(name); }
 

@@ -182,9 +182,39 @@ TEST(Engines, OneThatFailsInARunYieldsToTheNext) {
     EXPECT_LT(error_of(card, spec_of(pass)), kFp16Step);
     EXPECT_LT(error_of(card, spec_of(pass)), kFp16Step);
   }
-  const Card broken(with_fault("kind: error, op: conv_forward"));
-  EXPECT_TRUE(fails_with([&] { convolve(*broken.backend, spec_of()); }, ErrorKind::device,
-                         {"conv_forward 3x3", "CUDNN_STATUS_EXECUTION_FAILED"}));
+}
+
+TEST(Engines, WhenAllFailThereIsOneErrorAndNoWarning) {
+  const Card card(with_fault("kind: error, op: conv_forward"));
+  ::testing::internal::CaptureStderr();
+  EXPECT_TRUE(fails_with([&] { convolve(*card.backend, spec_of()); }, ErrorKind::device,
+                         {"conv_forward 3x3", "CUDNN_STATUS_EXECUTION_FAILED.", "So did"}));
+  EXPECT_EQ(::testing::internal::GetCapturedStderr(), "");
+}
+
+TEST(Engines, OneThatFailsEverywhereDoesNotFillTheLog) {
+  const Card card(with_fault("kind: error, op: conv_forward, first_engine: true"));
+  ::testing::internal::CaptureStderr();
+  for (int batch = 1; batch <= 6; ++batch) convolve(*card.backend, spec_of(ConvPass::forward, DType::f16, batch));
+  EXPECT_EQ(std::ranges::count(::testing::internal::GetCapturedStderr(), '\n'), 3);
+}
+
+TEST(Engines, NoneIsBlamedForAnEarlierCrash) {
+  const Card card(with_fault("kind: error, kernel: add"));
+  ConvSpec spec = spec_of(ConvPass::input_gradient);
+  spec.accumulate = true;
+  Convolution& convolution = card.backend->convolution(spec);
+  const std::string first = convolution.engine();
+  const auto values = Buffer<uint16_t>::zeros(*card.backend, spec.input.elements());
+  const Tensor tensor = Tensor::packed(values.data(), spec.dtype, spec.input);
+  card.backend->run(op::Add{tensor, tensor, tensor});
+  ASSERT_TRUE(fails_with([&] { card.backend->wait(); }, ErrorKind::device, {"cudaErrorLaunchFailure"}));
+  EXPECT_TRUE(fails_with(
+      [&] {
+        convolution.run({tensor.data, tensor.data, tensor.data});
+      },
+      ErrorKind::device, {"cudaErrorLaunchFailure"}));
+  EXPECT_EQ(convolution.engine(), first);
 }
 
 TEST(Engines, RejectingOneThatIsWrongMendsTheResult) {

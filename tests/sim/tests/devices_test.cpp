@@ -141,6 +141,11 @@ TEST(DeviceMessage, SaysThatCudnnIsMissingOrTooNew) {
   EXPECT_TRUE(refused(one_card("driver: 13, cudnn: 9.19", "sm: 70"), "0", {"sm_70", "cuDNN 9.19.0", "cuDNN 9.10"}));
 }
 
+TEST(DeviceMessage, SaysThatCudnnLacksCublas) {
+  EXPECT_TRUE(refused(one_card("driver: 13, cublas: false"), "0",
+                      {"needs libcublasLt.so.", "the loader's path", "YOLAMP_LIBRARY_PATH"}));
+}
+
 TEST(DeviceMessage, SaysThatTheCardIsFullOrTaken) {
   EXPECT_TRUE(refused(one_card("driver: 13", "sm: 80, memory_in_use_gib: 8"), "0", {"too little free memory"}));
   EXPECT_TRUE(refused(one_card("driver: 13", "sm: 80, busy: true"), "0", {"Another process", "nvidia-smi"}));
