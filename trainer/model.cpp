@@ -56,7 +56,7 @@ void log_transfer(const Transfer& result, const std::string& source, const Graph
   }
   log::info("Weights: {} of {} tensors carried over whole from {}.", result.whole, graph.parameters.size(), source);
   if (!result.partial.empty()) {
-    log::info("  The head keeps its box and objectness rows, and those of {} classes matched by name. New classes: {}.",
+    log::info("  The head keeps its box and objectness rows. Classes matched by name: {}. New classes: {}.",
               graph.head.classes - std::ssize(result.new_classes), first_few(result.new_classes));
   }
   if (!result.left.empty()) {

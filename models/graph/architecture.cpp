@@ -145,6 +145,9 @@ Graph build_graph(const ConfigText& architecture, const GraphOptions& options) {
     root.allow_only(std::vector<std::string>{"nc", "depth_multiple", "width_multiple", "channel_multiple", "scales",
                                              "scale", "anchors", "activation", "backbone", "head", "ch", "inplace",
                                              "names"});
+    for (const Yaml& key : root.keys()) {
+      if (root.at(key.text()).is_null() && key.text() != "activation") key.fail("'{}' has no value.", key.text());
+    }
   }
   if (const Yaml* channels = root.find("ch"); channels != nullptr && channels->integer() != 3) {
     channels->fail("only images of 3 channels are supported.");

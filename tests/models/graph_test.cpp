@@ -102,6 +102,8 @@ TEST(Architecture, AFaultGetsItsLineAndCause) {
                          {"my.yaml:6:", "stride 2", "stride 4"}));
   EXPECT_TRUE(fails_with([] { with_row("[-1, 1, Conv, [16]]", "width_multipel: 1"); }, ErrorKind::usage,
                          {"my.yaml:7:", "'width_multiple'"}));
+  EXPECT_TRUE(fails_with([] { with_row("[-1, 1, Conv, [16]]", "width_multiple:"); }, ErrorKind::usage,
+                         {"my.yaml:7:", "has no value"}));
   EXPECT_TRUE(fails_with([] { find_architecture("yolo5s"); }, ErrorKind::usage, {"Did you mean 'yolov5s'?"}));
 }
 

@@ -50,7 +50,7 @@ TEST_F(Flags, APyTorchCheckpointCarriesOverWhatFitsOtherClasses) {
   SKIP_WITHOUT_SHARED();
   write("boxes/data.yaml", "train: images\nval: images\nnames: [red, dog]\n");
   const std::string log = train("a", {"--cfg", "", "--weights", shared_path("weights/yolov5n.pt"), "--epochs", "1"});
-  EXPECT_TRUE(contains(log, {"285 of 291", "1 classes matched by name", "New classes: red."}));
+  EXPECT_TRUE(contains(log, {"285 of 291", "Classes matched by name: 1.", "New classes: red."}));
   EXPECT_EQ(weights("a").names, (Words{"red", "dog"}));
 }
 
