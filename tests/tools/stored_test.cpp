@@ -1,0 +1,42 @@
+// What a released version stored must open in every later one. Never regenerate tests/tools/stored/: add to it.
+#include "tests/tools/training.h"
+
+namespace yolamp::testing {
+namespace {
+
+class Stored : public Training {
+ protected:
+  // Version 1: three epochs of the tiny model on the shapes, with AdamW in fp16.
+  Stored() {
+    std::filesystem::copy(YOLAMP_SOURCE_DIR "/tests/tools/stored/v1", path() / "old",
+                          std::filesystem::copy_options::recursive);
+  }
+};
+
+TEST_F(Stored, WeightsScoreAsTheyDid) {
+  const Outcome val = run(
+      {"yolamp", "val", "--weights", "old/weights/best.safetensors", "--data", "shapes", "--device", "cpu", "--json"});
+  ASSERT_TRUE(val.ended(0));
+  const double then = nlohmann::json::parse(read("old/summary.json")).at("metrics").at("map50");
+  EXPECT_GT(then, 0.01);
+  EXPECT_NEAR(nlohmann::json::parse(val.out).at("map50").get<double>(), then, 0.1 * then);
+}
+
+TEST_F(Stored, ARunResumesWithItsHistory) {
+  const std::string history = read("old/results.csv");
+  const auto updates = [&] { return nlohmann::json::parse(read("old/summary.json")).at("updates").get<int>(); };
+  const int before = updates();
+  ASSERT_TRUE(run({"train", "--resume", "old", "--epochs", "4"}).ended(0, {"Resuming at epoch 3", "loss scale"}));
+  EXPECT_TRUE(read("old/results.csv").starts_with(history));
+  EXPECT_GT(updates(), before);
+  const std::vector<double> losses = read_csv("old/results.csv").at("train/box_loss");
+  EXPECT_LT(losses.back(), losses.front());
+}
+
+TEST_F(Stored, OptionsStillParse) {
+  EXPECT_TRUE(
+      run({"train", "--config", "old/opt.yaml", "--hyp", "old/hyp.yaml", "--epochs", "1"}).ended(0, {"at 64 pixels"}));
+}
+
+}  // namespace
+}  // namespace yolamp::testing
