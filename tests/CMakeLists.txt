@@ -37,7 +37,7 @@ yolamp_tests(tools yolamp_trainer yolamp_gpu)
 add_dependencies(tools_tests train yolamp)
 set_property(SOURCE tools/gpu_check_test.cpp tools/install_test.cpp tools/stored_test.cpp PROPERTY COMPILE_DEFINITIONS
              YOLAMP_SOURCE_DIR="${PROJECT_SOURCE_DIR}" YOLAMP_BUILD_DIR="${PROJECT_BINARY_DIR}"
-             YOLAMP_CMAKE="${CMAKE_COMMAND}" YOLAMP_CXX="${CMAKE_CXX_COMPILER}")
+             YOLAMP_CMAKE="${CMAKE_COMMAND}" YOLAMP_CXX="${CMAKE_CXX_COMPILER}" YOLAMP_LINKER="${CMAKE_LINKER}")
 
 # cuDNN plans without a GPU, but the library must be there.
 if(YOLAMP_HAS_CUDA AND CUDNN_LIBRARY)

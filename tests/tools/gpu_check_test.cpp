@@ -55,7 +55,7 @@ exit $((MOCK_ERRORS ? 99 : 0)))");
 
   // The summary's line for that part.
   std::string row(const std::string& part) const {
-    const std::string text = report();
+    std::string text = report();
     for (const std::string_view line : split(text, '\n')) {
       if (line.starts_with(part + " ")) return std::string(line);
     }

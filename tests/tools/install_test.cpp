@@ -29,12 +29,12 @@ class PackageChecks : public ::testing::Test, public Sandbox {
     write("callee.cpp", "void callee() {}");
     write("caller.cpp", "void callee(); void caller() { callee(); }");
     write("versions", version + " { global: *; };");
-    // Without the specs by which conda's compiler adds a search path of its own.
-    write("specs", run({YOLAMP_CXX, "-dumpspecs"}).out);
-    const Words link{YOLAMP_CXX, "-specs=specs", "-shared", "-fPIC", "-nostdlib", "-o"};
+    EXPECT_TRUE(run({YOLAMP_CXX, "-c", "-fPIC", "callee.cpp", "caller.cpp"}).ended(0));
+    // Not through the compiler, since conda's adds a search path of its own.
+    const Words link{YOLAMP_LINKER, "-shared", "-o"};
     EXPECT_TRUE(
-        run(link + Words{"callee.so", "callee.cpp", "-Wl,--version-script=versions,-soname=" + provider}).ended(0));
-    EXPECT_TRUE(run(link + Words{"caller.so", "caller.cpp", "callee.so", "-Wl,-rpath=" + rpath}).ended(0));
+        run(link + Words{"callee.so", "callee.o", "--version-script=versions", "-soname=" + provider}).ended(0));
+    EXPECT_TRUE(run(link + Words{"caller.so", "caller.o", "callee.so", "-rpath=" + rpath}).ended(0));
     return verify({"verify_file", ".", "caller.so"});
   }
 };
