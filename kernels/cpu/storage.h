@@ -36,7 +36,10 @@ class Pixels {
   explicit operator bool() const { return data_ != nullptr; }
   T* operator[](int64_t pixel) const { return data_ + pixel * pitch_; }
   // For a sweep in memory order: asks for what lies a little further on, which need not exist.
-  void prefetch(int64_t pixel, int channel) const { __builtin_prefetch(data_ + (pixel + lead_) * pitch_ + channel); }
+  // GCC drops a call to a function that does nothing else, so this must be inlined first.
+  [[gnu::always_inline]] void prefetch(int64_t pixel, int channel) const {
+    __builtin_prefetch(data_ + (pixel + lead_) * pitch_ + channel);
+  }
 
  private:
   T* data_;
