@@ -1,4 +1,4 @@
-add_library(yolamp_cli STATIC cli/cli.cpp cli/flags.cpp cli/spinning.cpp)
+add_library(yolamp_cli STATIC cli/cli.cpp cli/flags.cpp)
 target_link_libraries(yolamp_cli PUBLIC yolamp_trainer PRIVATE CLI11::CLI11)
 
 include(GNUInstallDirs)

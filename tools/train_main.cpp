@@ -1,9 +1,6 @@
 #include "tools/cli/cli.h"
-#include "tools/cli/spinning.h"
 
 int main(int argc, char** argv) {
-  yolamp::limit_spinning(argv);
-
   std::vector<std::string> arguments{"train"};
   arguments.insert(arguments.end(), argv + 1, argv + argc);
   return yolamp::run_cli(arguments);

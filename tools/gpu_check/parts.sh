@@ -118,8 +118,8 @@ check_sanitizer() {
   sanitizer=$(PATH=$PATH:${CUDA_HOME:-/usr/local/cuda}/bin command -v compute-sanitizer) ||
     { skip "compute-sanitizer is not there" && return; }
   # Failed API calls are no error here: yolamp checks each one, and cuDNN probes with some. --deterministic spares the
-  # timing of engines, and GOMP_SPINCOUNT keeps yolamp from restarting itself to set it.
-  if run env GOMP_SPINCOUNT=1000 "$sanitizer" --tool memcheck --error-exitcode 99 --report-api-errors no \
+  # timing of engines.
+  if run "$sanitizer" --tool memcheck --error-exitcode 99 --report-api-errors no \
     "$yolamp" train --device "$device" --amp fp16 --no-self-check --deterministic --epochs 1 --imgsz 64 --batch-size 128 \
     --noautoanchor --noplots --project "$work/runs" --name sanitizer "${model_flags[@]}" "${data_flags[@]}"; then
     if grep -q 'ERROR SUMMARY: 0 errors' "$log"; then pass "memcheck found no error"; else fail "memcheck gave no summary"; fi
