@@ -12,8 +12,12 @@ size_t usable(size_t free) { return free - free / 10; }
 
 }  // namespace
 
-MemoryBudget::MemoryBudget(Backend& backend, const ParameterLayout& layout, const LearnerOptions& options, int side)
-    : backend_(backend), layout_(layout), options_(options), side_(side), available_(usable(backend.free_memory())) {}
+MemoryBudget::MemoryBudget(Backend& backend, const ParameterLayout& layout, LearnerOptions options, int side)
+    : backend_(backend),
+      layout_(layout),
+      options_(std::move(options)),
+      side_(side),
+      available_(usable(backend.free_memory())) {}
 
 size_t MemoryBudget::needed(Mode mode, DType precision, int images) const {
   LearnerOptions options = options_;

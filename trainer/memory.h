@@ -11,7 +11,7 @@ namespace yolamp {
 class MemoryBudget {
  public:
   // `side` is that of the largest image. `layout` must outlive this.
-  MemoryBudget(Backend& backend, const ParameterLayout& layout, const LearnerOptions& options, int side);
+  MemoryBudget(Backend& backend, const ParameterLayout& layout, LearnerOptions options, int side);
 
   size_t needed(Mode mode, DType precision, int images) const;
   // What such a run leaves over.

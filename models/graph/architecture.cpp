@@ -12,6 +12,15 @@ namespace {
 
 constexpr int64_t kMaxParameters = 2'000'000'000;
 
+void check_keys(const Yaml& root) {
+  root.allow_only(std::vector<std::string>{"nc", "depth_multiple", "width_multiple", "channel_multiple", "scales",
+                                           "scale", "anchors", "activation", "backbone", "head", "ch", "inplace",
+                                           "names"});
+  for (const Yaml& key : root.keys()) {
+    if (root.at(key.text()).is_null() && key.text() != "activation") key.fail("'{}' has no value.", key.text());
+  }
+}
+
 double multiple(const Yaml& value) {
   if (value.number() <= 0 || value.number() > 100) value.fail("a multiple must be above 0 and at most 100.");
   return value.number();
@@ -141,14 +150,7 @@ ConfigText find_architecture(const std::string& name) { return find_config(built
 Graph build_graph(const ConfigText& architecture, const GraphOptions& options) {
   const Yaml root =
       Yaml::parse(architecture.text, architecture.name, options.from_weights ? ErrorKind::data : ErrorKind::usage);
-  if (!options.from_weights) {
-    root.allow_only(std::vector<std::string>{"nc", "depth_multiple", "width_multiple", "channel_multiple", "scales",
-                                             "scale", "anchors", "activation", "backbone", "head", "ch", "inplace",
-                                             "names"});
-    for (const Yaml& key : root.keys()) {
-      if (root.at(key.text()).is_null() && key.text() != "activation") key.fail("'{}' has no value.", key.text());
-    }
-  }
+  if (!options.from_weights) check_keys(root);
   if (const Yaml* channels = root.find("ch"); channels != nullptr && channels->integer() != 3) {
     channels->fail("only images of 3 channels are supported.");
   }

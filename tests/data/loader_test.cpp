@@ -271,7 +271,13 @@ class Drawing : public ::testing::Test {
 };
 
 TEST_F(Drawing, FollowsTheStatedDistributions) {
-  std::vector<double> centre, zoom, shift, flipped, mixed, share, value;
+  std::vector<double> centre;
+  std::vector<double> zoom;
+  std::vector<double> shift;
+  std::vector<double> flipped;
+  std::vector<double> mixed;
+  std::vector<double> share;
+  std::vector<double> value;
   for (const Sample& sample :
        draw({.mosaic = 1, .mixup = 0.5, .fliplr = 0.5, .translate = 0.1, .scale = 0.5, .hsv_v = 0.4})) {
     const Scene& scene = sample.recipe.scenes[0];

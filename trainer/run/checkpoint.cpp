@@ -13,13 +13,14 @@ using Json = nlohmann::ordered_json;
 
 // Defines both directions from one list of fields, whose names are the format's keys.
 #define YOLAMP_STORED_FIELDS(Type, ...)                                        \
-  inline void to_json(Json& nlohmann_json_j, const Type& nlohmann_json_t) {    \
+  static void to_json(Json& nlohmann_json_j, const Type& nlohmann_json_t) {    \
     NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(NLOHMANN_JSON_TO, __VA_ARGS__))   \
   }                                                                            \
-  inline void from_json(const Json& nlohmann_json_j, Type& nlohmann_json_t) {  \
+  static void from_json(const Json& nlohmann_json_j, Type& nlohmann_json_t) {  \
     NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(NLOHMANN_JSON_FROM, __VA_ARGS__)) \
   }
 
+// NOLINTBEGIN(misc-use-anonymous-namespace): the library looks for them in their types' namespace
 YOLAMP_STORED_FIELDS(Scores, images, boxes, precision, recall, map50, map50_95)
 YOLAMP_STORED_FIELDS(Metrics, all, classes)
 YOLAMP_STORED_FIELDS(EpochResult, train, val, scores, learning_rates, loss_scale, seconds)
@@ -28,6 +29,7 @@ YOLAMP_STORED_FIELDS(UpdateState, loss_scale, min_loss_scale, max_loss_scale, gr
                      updates, skipped, skipped_in_a_row)
 YOLAMP_STORED_FIELDS(RunState, identity, events, device, self_check_seconds, last_update, history, best_epoch, best,
                      latest, out_of_patience)
+// NOLINTEND(misc-use-anonymous-namespace)
 
 namespace {
 

@@ -24,7 +24,7 @@ namespace yolamp::cuda {
 
 struct CudnnApi {
 #define YOLAMP_MEMBER(name) decltype(&::name) name = nullptr;  // NOLINT(bugprone-macro-parentheses)
-  YOLAMP_CUDNN_FUNCTIONS(YOLAMP_MEMBER)
+  YOLAMP_CUDNN_FUNCTIONS(YOLAMP_MEMBER)  // NOLINT(readability-identifier-naming): the names are cuDNN's
 #undef YOLAMP_MEMBER
   std::string path;  // as it was opened
 

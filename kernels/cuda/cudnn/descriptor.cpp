@@ -56,7 +56,8 @@ std::vector<Descriptor> Descriptor::children(Name name, cudnnBackendDescriptorTy
     raw.push_back(result.emplace_back(*shared_->api, type).get());
     result.back().shared_->needs.push_back(shared_);
   }
-  const size_t found = most > 0 ? get_raw(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, most, raw.data()) : 0;
+  const size_t found =
+      most > 0 ? get_raw(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, most, static_cast<void*>(raw.data())) : 0;
   result.erase(result.begin() + static_cast<ptrdiff_t>(found), result.end());
   return result;
 }

@@ -22,11 +22,11 @@ class Descriptor {
 
   template <class Range>
   Descriptor& set_all(Name name, Type type, const Range& values) {
-    return set_raw(name, type, std::ssize(values), std::data(values));
+    return set_raw(name, type, std::ssize(values), static_cast<const void*>(std::data(values)));
   }
   template <class T>
   Descriptor& set(Name name, Type type, const T& value) {
-    return set_raw(name, type, 1, &value);
+    return set_raw(name, type, 1, static_cast<const void*>(&value));
   }
   Descriptor& set(Name name, int64_t value) { return set(name, CUDNN_TYPE_INT64, value); }
   Descriptor& set(Name name, const Descriptor& value);

@@ -121,6 +121,19 @@ __global__ void objectness_term(LevelLoss<T> loss, Pair<double>* partials) {
   if (thread_in_block() == 0) partials[block_in_grid()] = total;
 }
 
+// Of one logit, over the matches that are of its class and those that are not.
+__device__ Scalar summed_class_loss(const AnchorLossSettings& settings, float logit, int hits, int misses) {
+  Scalar sum{};
+  for (int is_hit = 0; is_hit < 2; ++is_hit) {
+    const auto times = static_cast<float>(is_hit == 1 ? hits : misses);
+    if (times == 0) continue;
+    const Scalar term = class_loss(settings, logit, is_hit == 1);
+    sum.value += times * term.value;
+    sum.slope += times * term.slope;
+  }
+  return sum;
+}
+
 // A warp's work on one claimed slot: its lanes share the classes. Returns this lane's part of the plain sums of the box
 // and the class loss.
 template <class T>
@@ -148,15 +161,9 @@ __device__ Pair<float> match_slot(const LevelLoss<T>& loss, const Position& cell
       if (loss.targets.rows[target].class_id == class_id) hits += loss.times_claimed(target, anchor, cell);
     }
     const float logit = level.logit(pixel, anchor, kFirstClass + class_id);
-    float slope = 0;
-    for (int is_hit = 0; is_hit < 2; ++is_hit) {
-      const auto times = static_cast<float>(is_hit == 1 ? hits : matches - hits);
-      if (times == 0) continue;
-      const Scalar term = class_loss(loss.settings, logit, is_hit == 1);
-      sums.second += times * term.value;
-      slope += times * term.slope;
-    }
-    loss.set_gradient(pixel, anchor, kFirstClass + class_id, slope * weights.classes * loss.gradient_scale());
+    const Scalar term = summed_class_loss(loss.settings, logit, hits, matches - hits);
+    sums.second += term.value;
+    loss.set_gradient(pixel, anchor, kFirstClass + class_id, term.slope * weights.classes * loss.gradient_scale());
   }
   return sums;
 }

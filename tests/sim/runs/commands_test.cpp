@@ -6,7 +6,7 @@ namespace {
 
 using SimulatedCommand = SimulatedRun;
 
-const std::string kMixedMachine = R"(
+constexpr const char* kMixedMachine = R"(
 driver: "13.0"
 built_for: [75, 80, 90]
 gpus:
@@ -15,7 +15,7 @@ gpus:
   - {name: A100, sm: 80, memory_gib: 40, pci_bus: 9, faults: [{kind: zero, op: conv_wgrad}]}
 )";
 
-const Words kTinyTrial{"--cfg", "tiny.yaml", "--imgsz", "64", "--batch-size", "2"};
+Words tiny_trial() { return {"--cfg", "tiny.yaml", "--imgsz", "64", "--batch-size", "2"}; }
 
 // The number that follows `before` in `text`.
 int number_after(const std::string& text, const std::string& before) {
@@ -62,7 +62,7 @@ TEST_F(SimulatedCommand, TooLittleMemorySaysTheLargestBatchThatFits) {
 }
 
 TEST_F(SimulatedCommand, DoctorExaminesEachGpuOfAMixedMachine) {
-  const Outcome outcome = on(kMixedMachine, Words{"doctor", "--json"} + kTinyTrial);
+  const Outcome outcome = on(kMixedMachine, Words{"doctor", "--json"} + tiny_trial());
   ASSERT_TRUE(outcome.ended(0));
   const auto report = nlohmann::json::parse(outcome.out);
   EXPECT_EQ(report.at("build").at("architectures"), "sm_75, sm_80, sm_90");
@@ -78,7 +78,7 @@ TEST_F(SimulatedCommand, DoctorExaminesEachGpuOfAMixedMachine) {
   EXPECT_EQ(devices[2].at("usable"), false);
   EXPECT_TRUE(contains(devices[2].at("reason").get<std::string>(), {"cannot be trusted", "conv_wgrad"}));
 
-  const Outcome text = on(kMixedMachine, Words{"doctor"} + kTinyTrial);
+  const Outcome text = on(kMixedMachine, Words{"doctor"} + tiny_trial());
   EXPECT_TRUE(text.ended(0));
   EXPECT_TRUE(contains(text.out, {"GPU 0 (TITAN Xp", "Not usable: ", "GPU 1 (RTX 2080 Ti", "error / limit",
                                   "sm_75 has no bf16", "Training in fp16", "GPU 2 (A100", "cannot be trusted"}));
@@ -98,7 +98,7 @@ TEST_F(SimulatedCommand, DoctorExits0WithNoGpu) {
 
 TEST_F(SimulatedCommand, BenchTimesAStepByTheDevicesClock) {
   const auto bench = [&](const std::string& amp) {
-    const Outcome outcome = on(faulty(""), Words{"bench", "--json", "--steps", "1", "--amp", amp} + kTinyTrial);
+    const Outcome outcome = on(faulty(""), Words{"bench", "--json", "--steps", "1", "--amp", amp} + tiny_trial());
     EXPECT_TRUE(outcome.ended(0));
     return nlohmann::json::parse(outcome.out);
   };

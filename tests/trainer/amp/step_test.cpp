@@ -54,8 +54,8 @@ TEST_F(SmallStep, NoMaxPoolIsANearTie) {
 }
 
 TEST_F(SmallStep, NoTargetIsNearACellsBorderOrAnAnchorsLimit) {
-  for (size_t level = 0; level < graph.head.levels.size(); ++level) {
-    const double stride = graph.nodes[graph.head.levels[level]].stride;
+  for (const int level : graph.head.levels) {
+    const double stride = graph.nodes[level].stride;
     for (const Target& target : batch.targets) {
       const CentreBox box = in_cells(target.box, kTrustImages.w, kTrustImages.h);
       for (const float centre : {box.x, box.y}) EXPECT_GT(std::abs(std::remainder(centre / stride, 0.5)), 1e-4);

@@ -13,7 +13,8 @@ GuardedTensor::GuardedTensor(Backend& backend, DType dtype, Shape shape, const F
   const size_t tail = backend.is_gpu() && !values.empty() ? 0 : 256;
   initial_.assign(layout.offset + shape.pixels() * view_.pitch * size_of(dtype) + tail, 0x7F);
   // A NaN in all three formats. Its payload varies, or copying one tensor's surroundings to another's would not show.
-  const auto payload = static_cast<uint8_t>(0xC1 + (view_.pitch / 8 + layout.channels_before + values.empty()) % 61);
+  const auto payload =
+      static_cast<uint8_t>(0xC1 + (view_.pitch / 8 + layout.channels_before + (values.empty() ? 1 : 0)) % 61);
   for (size_t i = 0; i < initial_.size(); i += 2) initial_[i] = payload;
   if (!values.empty()) {
     for_each_run([&](size_t offset, size_t first, size_t count) {
@@ -25,7 +26,10 @@ GuardedTensor::GuardedTensor(Backend& backend, DType dtype, Shape shape, const F
 }
 
 void GuardedTensor::for_each_run(const std::function<void(size_t, size_t, size_t)>& visit) const {
-  if (view_.is_packed()) return visit(start_, 0, view_.shape.elements());
+  if (view_.is_packed()) {
+    visit(start_, 0, view_.shape.elements());
+    return;
+  }
   for (int64_t pixel = 0; pixel < view_.shape.pixels(); ++pixel) {
     visit(start_ + pixel * view_.pitch * size_of(view_.dtype), pixel * view_.shape.c, view_.shape.c);
   }
@@ -41,7 +45,7 @@ Floats GuardedTensor::values() const {
   if (bytes != initial_) {
     ADD_FAILURE() << "a write outside a tensor of " << to_string(view_.shape) << " with pitch " << view_.pitch
                   << ", at byte "
-                  << std::ranges::mismatch(bytes, initial_).in1 - (bytes.begin() + std::ptrdiff_t(start_));
+                  << std::ranges::mismatch(bytes, initial_).in1 - (bytes.begin() + static_cast<std::ptrdiff_t>(start_));
   }
   return values;
 }

@@ -70,8 +70,8 @@ class OpTest : public ::testing::TestWithParam<Variant> {
 };
 
 // Declares the suite `Suite`, whose TEST_Ps have `Fixture` and run on each of `variants`.
-#define OP_SUITE(Suite, Fixture, variants) \
-  using Suite = Fixture;                   \
+#define OP_SUITE(Suite, Fixture, variants)                        \
+  using Suite = Fixture; /* NOLINT(bugprone-macro-parentheses) */ \
   INSTANTIATE_TEST_SUITE_P(, Suite, ::testing::ValuesIn(variants), ::testing::PrintToStringParamName())
 
 }  // namespace yolamp::testing
