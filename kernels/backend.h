@@ -9,6 +9,15 @@
 
 namespace yolamp {
 
+// In kernels/attention.h and kernels/free_head.h.
+struct AttentionSpec;
+namespace op {
+struct Attention;
+struct AttentionBackward;
+struct FreeLoss;
+struct FreeDecode;
+}  // namespace op
+
 // Frees its memory when it goes, which must be before its backend does. Work already queued on it is safe.
 using Memory = std::unique_ptr<void, std::function<void(void*)>>;
 
@@ -47,6 +56,7 @@ class Backend {
 
   // The same object for the same spec, for as long as the backend lives. Allocates no operands.
   virtual Convolution& convolution(const ConvSpec& spec) = 0;
+  virtual size_t workspace_bytes(const AttentionSpec& spec) = 0;
 
   virtual void run(const op::ScaleImages& op) = 0;
   virtual void run(const op::Add& op) = 0;
@@ -59,8 +69,12 @@ class Backend {
   virtual void run(const op::MaxPoolBackward& op) = 0;
   virtual void run(const op::Upsample& op) = 0;
   virtual void run(const op::UpsampleBackward& op) = 0;
+  virtual void run(const op::Attention& op) = 0;
+  virtual void run(const op::AttentionBackward& op) = 0;
   virtual void run(const op::AnchorLoss& op) = 0;
   virtual void run(const op::AnchorDecode& op) = 0;
+  virtual void run(const op::FreeLoss& op) = 0;
+  virtual void run(const op::FreeDecode& op) = 0;
   virtual void run(const op::Update& op) = 0;
 };
 

@@ -120,10 +120,12 @@ struct AnchorHead {
   int classes = 0;
 };
 
-// Image i owns rows[offsets[i]] up to rows[offsets[i + 1]]. The host does not know how many there are.
+// Image i owns rows[offsets[i]] up to rows[offsets[i + 1]]. The host does not know how many there are,
+// only that no offset exceeds `capacity`.
 struct Targets {
   const Target* rows = nullptr;
   const int* offsets = nullptr;
+  int capacity = 0;
 };
 
 // Records the three terms (kernels/math/anchor_head.h), and writes the gradient of
@@ -131,7 +133,7 @@ struct Targets {
 struct AnchorLoss {
   AnchorHead head;
   Targets targets;
-  AnchorLossSettings settings;
+  LossSettings settings;
   const float* loss_scale = nullptr;  // may be null without grad_logits
   LossRecord* record = nullptr;
 };

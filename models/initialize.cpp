@@ -21,7 +21,10 @@ HostTensor fresh_tensor(const Graph& graph, const Parameter& parameter, uint64_t
   if (node.kind != NodeKind::convolution) return tensor;
   const std::vector<int64_t> weights = graph.shape_of(graph.parameters[node.weight]);
   const double bound = 1 / std::sqrt(static_cast<double>(element_count(std::span(weights).subspan(1))));
-  Random random{hash_name(parameter.name), seed};
+  // The branches of a twin head start alike.
+  std::string name = parameter.name;
+  if (const size_t twin = name.find(kTwinPrefix); twin != std::string::npos) name.erase(twin, kTwinPrefix.size());
+  Random random{hash_name(name), seed};
   for (float& value : tensor.values) value = static_cast<float>(random.uniform(-bound, bound));
   return tensor;
 }
@@ -44,6 +47,13 @@ std::vector<int> match_classes(std::span<const std::string> names, const Weights
   return matches;
 }
 
+int first_class_row(const DetectHead& head) { return head.has_anchors() ? kFirstClass : 0; }
+
+bool predicts_classes(const DetectHead& head, int node) {
+  const auto in_branch = [&](const DetectHead::Branch& branch) { return std::ranges::count(branch.scores, node) > 0; };
+  return std::ranges::count(head.levels, node) > 0 || std::ranges::any_of(head.branches, in_branch);
+}
+
 // The number of classes in a head tensor of the source, or 0 if its rows cannot be ours.
 int64_t classes_in(const HostTensor& from, const HostTensor& to, const DetectHead& head, const Weights& source) {
   const auto anchors = source.tensors.find(head.anchors_name());
@@ -52,15 +62,17 @@ int64_t classes_in(const HostTensor& from, const HostTensor& to, const DetectHea
     return 0;
   if (from.shape.empty() || from.shape[0] % head.anchors_per_level != 0) return 0;
   if (!std::ranges::equal(std::span(from.shape).subspan(1), std::span(to.shape).subspan(1))) return 0;
-  return std::max<int64_t>(from.shape[0] / head.anchors_per_level - kFirstClass, 0);
+  return std::max<int64_t>(from.shape[0] / head.anchors_per_level - first_class_row(head), 0);
 }
 
-void copy_head_rows(const HostTensor& from, HostTensor& to, int anchors, std::span<const int> matches) {
+void copy_head_rows(const HostTensor& from, HostTensor& to, const DetectHead& head, std::span<const int> matches) {
+  const int anchors = head.anchors_per_level;
+  const int first = first_class_row(head);
   const int64_t row_size = std::ssize(to.values) / to.shape[0];
   for (int64_t anchor = 0; anchor < anchors; ++anchor) {
     for (int row = 0; row < to.shape[0] / anchors; ++row) {
-      if (row >= kFirstClass && matches[row - kFirstClass] < 0) continue;
-      const int source_row = row < kFirstClass ? row : kFirstClass + matches[row - kFirstClass];
+      if (row >= first && matches[row - first] < 0) continue;
+      const int source_row = row < first ? row : first + matches[row - first];
       std::copy_n(&from.values[(anchor * from.shape[0] / anchors + source_row) * row_size], row_size,
                   &to.values[(anchor * to.shape[0] / anchors + row) * row_size]);
     }
@@ -71,24 +83,55 @@ float level_stride(const Graph& graph, size_t anchor) {
   return static_cast<float>(graph.nodes[graph.head.levels[anchor / graph.head.anchors_per_level]].stride);
 }
 
+std::vector<float>& bias_of(const Graph& graph, int node, NamedTensors& tensors) {
+  return tensors[graph.parameters[graph.nodes[node].bias].name].values;
+}
+
+double cells_at_640(const Graph& graph, int node) { return std::pow(640 / graph.nodes[node].stride, 2); }
+
+// Eight objects per level in an image of 640, and classes that are equally likely.
+void add_anchor_priors(const Graph& graph, NamedTensors& tensors) {
+  const int classes = graph.head.classes;
+  for (const int level : graph.head.levels) {
+    std::vector<float>& bias = bias_of(graph, level, tensors);
+    for (size_t i = 0; i < bias.size(); ++i) {
+      const size_t row = i % (kFirstClass + classes);
+      if (row == kObjectness) bias[i] += static_cast<float>(std::log(8 / cells_at_640(graph, level)));
+      if (row >= kFirstClass) bias[i] += static_cast<float>(std::log(0.6 / (classes - 0.99999)));
+    }
+  }
+}
+
+// Five objects per level in an image of 640. With one bin, each side starts two cells from the centre.
+void set_free_priors(const Graph& graph, NamedTensors& tensors) {
+  for (const DetectHead::Branch& branch : graph.head.branches) {
+    for (const int node : branch.boxes) std::ranges::fill(bias_of(graph, node, tensors), 2.F);
+    for (const int node : branch.scores) {
+      std::ranges::fill(bias_of(graph, node, tensors),
+                        static_cast<float>(std::log(5 / cells_at_640(graph, node) / graph.head.classes)));
+    }
+  }
+}
+
 }  // namespace
 
 NamedTensors fresh_tensors(const Graph& graph, uint64_t seed) {
   NamedTensors tensors;
   for (const Parameter& parameter : graph.parameters) tensors[parameter.name] = fresh_tensor(graph, parameter, seed);
-  const DetectHead& head = graph.head;
-  for (const int level : head.levels) {
-    // The priors: eight objects per level in an image of 640, and classes that are equally likely.
-    const double cells = std::pow(640 / graph.nodes[level].stride, 2);
-    std::vector<float>& bias = tensors[graph.parameters[graph.nodes[level].bias].name].values;
-    for (size_t i = 0; i < bias.size(); ++i) {
-      const size_t row = i % (kFirstClass + head.classes);
-      if (row == kObjectness) bias[i] += static_cast<float>(std::log(8 / cells));
-      if (row >= kFirstClass) bias[i] += static_cast<float>(std::log(0.6 / (head.classes - 0.99999)));
-    }
+  if (graph.head.has_anchors()) {
+    add_anchor_priors(graph, tensors);
+    set_anchors(graph, graph.head.anchors, tensors);
+  } else {
+    set_free_priors(graph, tensors);
+    set_bins(graph.head, tensors);
   }
-  set_anchors(graph, head.anchors, tensors);
   return tensors;
+}
+
+void set_bins(const DetectHead& head, NamedTensors& tensors) {
+  if (head.bins < 2) return;
+  HostTensor& bins = tensors[head.bins_name()] = {{1, head.bins, 1, 1}, std::vector<float>(head.bins)};
+  std::iota(bins.values.begin(), bins.values.end(), 0.F);
 }
 
 std::vector<AnchorSize> anchors_of(const Graph& graph, const NamedTensors& tensors) {
@@ -114,12 +157,12 @@ Transfer transfer(const Weights& source, const Graph& graph, std::span<const std
   for (const Parameter& parameter : graph.parameters) {
     HostTensor& to = tensors.at(parameter.name);
     const auto found = source.tensors.find(parameter.name);
-    const bool in_head = std::ranges::count(graph.head.levels, parameter.node) > 0;
+    const bool in_head = predicts_classes(graph.head, parameter.node);
     const int64_t classes =
         in_head && found != source.tensors.end() ? classes_in(found->second, to, graph.head, source) : 0;
     if (classes > 0) {
       const std::vector<int> matches = match_classes(names, source, classes);
-      copy_head_rows(found->second, to, graph.head.anchors_per_level, matches);
+      copy_head_rows(found->second, to, graph.head, matches);
       result.new_classes.clear();
       for (size_t i = 0; i < names.size(); ++i) {
         if (matches[i] < 0) result.new_classes.push_back(names[i]);

@@ -14,6 +14,8 @@ NamedTensors fresh_tensors(const Graph& graph, uint64_t seed);
 // In pixels, level by level. The tensor holds them in cells.
 std::vector<AnchorSize> anchors_of(const Graph& graph, const NamedTensors& tensors);
 void set_anchors(const Graph& graph, std::span<const AnchorSize> anchors, NamedTensors& tensors);
+// Adds the constant that PyTorch's anchor-free head keeps among its weights, if this head has it.
+void set_bins(const DetectHead& head, NamedTensors& tensors);
 
 struct Transfer {
   int whole = 0;                         // tensors
@@ -23,7 +25,7 @@ struct Transfer {
 };
 
 // Overwrites `tensors` with all of `source` that fits, anchors apart. Where the classes differ, the head keeps its box
-// and objectness rows, and the rows of the classes that `source` has under the same name.
+// and objectness rows (if it has anchors), and the rows of the classes that `source` has under the same name.
 Transfer transfer(const Weights& source, const Graph& graph, std::span<const std::string> names, NamedTensors& tensors);
 
 }  // namespace yolamp

@@ -1,5 +1,7 @@
 #include "models/parameters.h"
 
+#include "models/initialize.h"
+
 namespace yolamp {
 namespace {
 
@@ -108,9 +110,10 @@ void ParameterLayout::unpack(std::span<const float> packed, Array array, NamedTe
 Parameters::Parameters(Backend& backend, const ParameterLayout& layout, const NamedTensors& tensors, DType precision)
     : values(Buffer<float>::of(backend, layout.pack(tensors, Array::values))),
       statistics(Buffer<float>::of(backend, layout.pack(tensors, Array::statistics))),
-      anchors(Buffer<float>::of(backend, tensors.at(layout.graph().head.anchors_name()).values)),
       backend_(&backend),
       layout_(&layout) {
+  const DetectHead& head = layout.graph().head;
+  if (head.has_anchors()) anchors = Buffer<float>::of(backend, tensors.at(head.anchors_name()).values);
   refresh(precision);
 }
 
@@ -119,7 +122,9 @@ NamedTensors Parameters::download() const {
   layout_->unpack(values.download(), Array::values, tensors);
   layout_->unpack(statistics.download(), Array::statistics, tensors);
   const DetectHead& head = layout_->graph().head;
-  tensors[head.anchors_name()] = {{std::ssize(head.levels), head.anchors_per_level, 2}, anchors.download()};
+  if (head.has_anchors())
+    tensors[head.anchors_name()] = {{std::ssize(head.levels), head.anchors_per_level, 2}, anchors.download()};
+  set_bins(head, tensors);
   return tensors;
 }
 

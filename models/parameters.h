@@ -62,7 +62,7 @@ class Parameters {
   Buffer<float> values;
   Buffer<float> statistics;
   Buffer<uint16_t> working_copy;  // empty in fp32
-  Buffer<float> anchors;          // (level, anchor, 2), in cells
+  Buffer<float> anchors;          // (level, anchor, 2), in cells; empty without anchors
 
  private:
   Backend* backend_;

@@ -26,7 +26,7 @@ struct LearnerState {
 };
 
 struct LearnerOptions {
-  AnchorLossSettings loss;
+  LossSettings loss;
   OptimizerKind optimizer = OptimizerKind::sgd;
   RunnerOptions runner;
   DType precision = DType::f32;

@@ -29,7 +29,7 @@ size_t MemoryBudget::needed(Mode mode, DType precision, int images) const {
   const size_t fixed = Learner::fixed_bytes(layout_, options);
   // What is far too large may be more than the libraries will plan.
   const size_t tensors = lay_out_slots(schedule).bytes;
-  return fixed + (fixed + tensors > available_ ? tensors : lay_out(backend_, schedule).bytes);
+  return fixed + (fixed + tensors > available_ ? tensors : lay_out(backend_, layout_.graph(), schedule).bytes);
 }
 
 size_t MemoryBudget::spare(Mode mode, DType precision, int images) const {

@@ -56,7 +56,8 @@ void log_transfer(const Transfer& result, const std::string& source, const Graph
   }
   log::info("Weights: {} of {} tensors carried over whole from {}.", result.whole, graph.parameters.size(), source);
   if (!result.partial.empty()) {
-    log::info("  The head keeps its box and objectness rows. Classes matched by name: {}. New classes: {}.",
+    log::info("  {}Classes matched by name: {}. New classes: {}.",
+              graph.head.has_anchors() ? "The head keeps its box and objectness rows. " : "",
               graph.head.classes - std::ssize(result.new_classes), first_few(result.new_classes));
   }
   if (!result.left.empty()) {
@@ -88,6 +89,7 @@ Model starting_model(const ModelRequest& request) {
   if (!pretrained) return model;
 
   log_transfer(transfer(source, graph, model.weights.names, model.weights.tensors), request.weights, graph);
+  if (!graph.head.has_anchors()) return model;
   // Anchors that the user wrote into --cfg win over the file's.
   if (request.anchors_per_level == 0 && (own_architecture || graph.head.anchors_are_guessed)) {
     if (take_anchors(source, graph, model.weights.tensors)) model.anchors_are_guessed = false;
@@ -110,7 +112,8 @@ Model trained_model(Weights weights, const std::string& source) {
     }
   };
   for (const Parameter& parameter : graph.parameters) expect(parameter.name, graph.shape_of(parameter));
-  expect(graph.head.anchors_name(), {std::ssize(graph.head.levels), graph.head.anchors_per_level, 2});
+  if (graph.head.has_anchors())
+    expect(graph.head.anchors_name(), {std::ssize(graph.head.levels), graph.head.anchors_per_level, 2});
   if (model.weights.names.empty()) model.weights.names = numbered_names(graph.head.classes);
   return model;
 }

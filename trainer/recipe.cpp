@@ -14,7 +14,7 @@ int rounded_count(double count) { return std::max(1, static_cast<int>(std::nearb
 
 }  // namespace
 
-AnchorLossSettings loss_settings(const Hyperparameters& hyp, const DetectHead& head, int image_size) {
+LossSettings loss_settings(const Hyperparameters& hyp, const DetectHead& head, int image_size) {
   const double per_level = 3.0 / static_cast<double>(head.levels.size());
   return {.box_gain = static_cast<float>(hyp.box * per_level),
           .objectness_gain = static_cast<float>(hyp.obj * std::pow(image_size / 640.0, 2) * per_level),

@@ -12,7 +12,7 @@
 namespace yolamp {
 
 // The gains are scaled to the number of levels, the number of classes and the image size.
-AnchorLossSettings loss_settings(const Hyperparameters& hyp, const DetectHead& head, int image_size);
+LossSettings loss_settings(const Hyperparameters& hyp, const DetectHead& head, int image_size);
 
 // Learning rates, momentum and accumulation for each batch of a run.
 struct RateSchedule {

@@ -68,6 +68,8 @@ class CpuBackend final : public Backend {
     return *convolution;
   }
 
+  size_t workspace_bytes(const AttentionSpec& /*spec*/) override { return 0; }
+
   void run(const op::ScaleImages& op) override { cpu::run(op); }
   void run(const op::Add& op) override { cpu::run(op); }
   void run(const op::Cast& op) override { cpu::run(op); }
@@ -79,8 +81,12 @@ class CpuBackend final : public Backend {
   void run(const op::MaxPoolBackward& op) override { cpu::run(op); }
   void run(const op::Upsample& op) override { cpu::run(op); }
   void run(const op::UpsampleBackward& op) override { cpu::run(op); }
+  void run(const op::Attention& /*op*/) override { fail(ErrorKind::internal, "This op is not implemented."); }
+  void run(const op::AttentionBackward& /*op*/) override { fail(ErrorKind::internal, "This op is not implemented."); }
   void run(const op::AnchorLoss& op) override { cpu::run(op); }
   void run(const op::AnchorDecode& op) override { cpu::run(op); }
+  void run(const op::FreeLoss& /*op*/) override { fail(ErrorKind::internal, "This op is not implemented."); }
+  void run(const op::FreeDecode& /*op*/) override { fail(ErrorKind::internal, "This op is not implemented."); }
   void run(const op::Update& op) override { cpu::run(op); }
 
  private:

@@ -50,6 +50,8 @@ class CudaBackend final : public Backend {
     return *made;
   }
 
+  size_t workspace_bytes(const AttentionSpec& /*spec*/) override { return 0; }
+
   void run(const op::ScaleImages& op) override { enqueue(stream_, op); }
   void run(const op::Add& op) override { enqueue(stream_, op); }
   void run(const op::Cast& op) override { enqueue(stream_, op); }
@@ -61,8 +63,12 @@ class CudaBackend final : public Backend {
   void run(const op::MaxPoolBackward& op) override { enqueue(stream_, op); }
   void run(const op::Upsample& op) override { enqueue(stream_, op); }
   void run(const op::UpsampleBackward& op) override { enqueue(stream_, op); }
+  void run(const op::Attention& /*op*/) override { fail(ErrorKind::internal, "This op is not implemented."); }
+  void run(const op::AttentionBackward& /*op*/) override { fail(ErrorKind::internal, "This op is not implemented."); }
   void run(const op::AnchorLoss& op) override { enqueue(stream_, op); }
   void run(const op::AnchorDecode& op) override { enqueue(stream_, op); }
+  void run(const op::FreeLoss& /*op*/) override { fail(ErrorKind::internal, "This op is not implemented."); }
+  void run(const op::FreeDecode& /*op*/) override { fail(ErrorKind::internal, "This op is not implemented."); }
   void run(const op::Update& op) override { enqueue(stream_, op); }
 
  private:

@@ -13,17 +13,6 @@ struct AnchorSize {
   float w, h;
 };
 
-struct AnchorLossSettings {
-  float box_gain = 0;
-  float objectness_gain = 0;
-  float class_gain = 0;
-  float objectness_positive_weight = 1;
-  float class_positive_weight = 1;
-  float focal_gamma = 0;
-  float label_smoothing = 0;
-  float anchor_ratio = 4;  // a target takes the anchors whose sides are within this factor of its own
-};
-
 YOLAMP_HOST_DEVICE CentreBox in_cells(const CentreBox& box, int width, int height) {
   const auto w = static_cast<float>(width);
   const auto h = static_cast<float>(height);
@@ -92,14 +81,14 @@ YOLAMP_HOST_DEVICE Overlap match_overlap(const CentreBox& logits, AnchorSize anc
            overlap.gradient.h * 2 * box.h * (1 - sigmoid(logits.h))}};
 }
 
-YOLAMP_HOST_DEVICE Scalar class_loss(const AnchorLossSettings& settings, float logit, bool is_target_class) {
+YOLAMP_HOST_DEVICE Scalar class_loss(const LossSettings& settings, float logit, bool is_target_class) {
   const float smoothing = settings.label_smoothing / 2;
   return cross_entropy(logit, is_target_class ? 1 - smoothing : smoothing, settings.class_positive_weight,
                        settings.focal_gamma);
 }
 
 // `best_overlap` is the highest CIoU among the targets that claim this anchor of this cell, and at least 0.
-YOLAMP_HOST_DEVICE Scalar objectness_loss(const AnchorLossSettings& settings, float logit, float best_overlap) {
+YOLAMP_HOST_DEVICE Scalar objectness_loss(const LossSettings& settings, float logit, float best_overlap) {
   return cross_entropy(logit, best_overlap, settings.objectness_positive_weight, settings.focal_gamma);
 }
 
@@ -109,8 +98,8 @@ struct LevelWeights {
 };
 
 // `matches` counts the level's (target, anchor, claim) triples in the batch, and `slots` its images x cells x anchors.
-YOLAMP_HOST_DEVICE LevelWeights level_weights(const AnchorLossSettings& settings, float balance, int classes,
-                                              float matches, float slots) {
+YOLAMP_HOST_DEVICE LevelWeights level_weights(const LossSettings& settings, float balance, int classes, float matches,
+                                              float slots) {
   const float per_match = matches > 0 ? 1 / matches : 0;
   return {settings.box_gain * per_match, settings.objectness_gain * balance / slots,
           classes > 1 ? settings.class_gain * per_match / static_cast<float>(classes) : 0};

@@ -11,6 +11,23 @@ struct Target {
   CentreBox box;
 };
 
+struct LossSettings {
+  float box_gain = 0;
+  float objectness_gain = 0;
+  float class_gain = 0;
+
+  // For the anchor-based head alone, like objectness_gain.
+  float objectness_positive_weight = 1;
+  float class_positive_weight = 1;
+  float focal_gamma = 0;
+  float label_smoothing = 0;
+  float anchor_ratio = 4;  // a target takes the anchors whose sides are within this factor of its own
+
+  // For the anchor-free heads alone.
+  float distance_gain = 0;         // the hyperparameter `dfl`
+  float one_to_many_share = 0.8F;  // of a twin head's gradient; the one-to-one branch has the rest
+};
+
 struct Scalar {
   float value;
   float slope;
@@ -31,7 +48,7 @@ YOLAMP_HOST_DEVICE Scalar cross_entropy(float logit, float truth, float positive
   return {focus * value, focus * (slope + value * focal_gamma * (negative - truth) * p * (1 - p) / miss)};
 }
 
-constexpr int kLossTerms = 3;  // box, objectness, class
+constexpr int kLossTerms = 3;  // box; objectness, or without anchors the distances; class
 
 // Lives in backend memory, so that the host need not wait for each batch's loss.
 struct LossRecord {

@@ -6,7 +6,7 @@
 
 namespace yolamp {
 
-// yolov5n to yolov5x, and yolov5n6 to yolov5x6.
+// Each at the scales n, s, m, l and x: yolov5n, yolov5n6, yolov5nu, yolov8n, yolo11n and yolo26n.
 std::vector<ConfigText> builtin_architectures();
 
 // A model YAML file, or a built-in one.

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <functional>
+
 #include "models/graph/builder.h"
 
-// YOLOv5's blocks. The names of their parts are those in its checkpoints.
+// The YOLO families' blocks. The names of their parts are those in their checkpoints.
 namespace yolamp {
 
 struct BottleneckOptions {
@@ -10,11 +12,30 @@ struct BottleneckOptions {
   bool shortcut = true;
   int groups = 1;
   double expansion = 0.5;
+  int first_kernel = 1;
+
+  int hidden() const { return static_cast<int>(channels * expansion); }
 };
+
+struct PyramidOptions {
+  int channels = 0;
+  int kernel = 5;
+  int pools = 3;
+  bool shortcut = false;
+  bool first_activation = true;
+};
+
+// Keeps the number of channels.
+using Unit = std::function<Value(const Scope&, Value)>;
 
 Value bottleneck(const Scope& scope, Value x, const BottleneckOptions& options);
 Value c3(const Scope& scope, Value x, int depth, const BottleneckOptions& options);
+// Half of the hidden channels go through `depth` units, and every stage is kept. C3k2 is this with other units.
+Value c2f(const Scope& scope, Value x, int depth, const BottleneckOptions& options, const Unit& unit);
+// Self-attention and a feed-forward layer, each around a shortcut.
+Value psa(const Scope& scope, Value x);
+Value c2psa(const Scope& scope, Value x, int depth, double expansion);
 Value spp(const Scope& scope, Value x, int channels, std::span<const int> kernels);
-Value sppf(const Scope& scope, Value x, int channels, int kernel);
+Value sppf(const Scope& scope, Value x, const PyramidOptions& options);
 
 }  // namespace yolamp

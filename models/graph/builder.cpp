@@ -45,8 +45,8 @@ int add_parameter(const Scope& scope, const std::string& name, ParameterRole rol
 
 Channels output_channels(const Scope& scope, Value x, const ConvOptions& options) {
   const Channels& input = scope.graph.nodes[x.node].channels;
-  Channels output =
-      options.residual ? scope.graph.nodes[options.residual->node].channels : Channels{{options.channels}};
+  Channels output{options.runs.empty() ? std::vector{options.channels} : options.runs};
+  if (options.residual) output = scope.graph.nodes[options.residual->node].channels;
   if (options.groups == 1) return output;
   if (input.count() % options.groups != 0 || options.channels % options.groups != 0) {
     scope.row.fail("{} cannot split {} input and {} output channels into {} groups.", scope.name, input.count(),
@@ -71,6 +71,7 @@ Value convolution(const Scope& scope, Value x, const ConvOptions& options, bool 
   }
   node.channels = output_channels(scope, x, options);
   node.stride *= options.stride;
+  node.detached = options.detached;
   node.weight = add_parameter(scope, "weight", ParameterRole::conv_weight);
   if (bias) node.bias = add_parameter(scope, "bias", ParameterRole::bias);
   return add(scope, std::move(node));
@@ -104,6 +105,19 @@ Value concat(const Scope& scope, std::span<const Value> values) {
     node.channels.runs.insert(node.channels.runs.end(), input.channels.runs.begin(), input.channels.runs.end());
     if (node.channels.count() > kMaxChannels) break;  // refused below
   }
+  return add(scope, std::move(node));
+}
+
+Value slice(const Scope& scope, Value x, int run) {
+  Node node = node_after(scope, NodeKind::slice, x);
+  node.run = run;
+  node.channels = {{node.channels.runs.at(run)}};
+  return add(scope, std::move(node));
+}
+
+Value attention(const Scope& scope, Value qkv) {
+  Node node = node_after(scope, NodeKind::attention, qkv);
+  node.channels.runs = std::vector(node.channels.runs.size() / 3, node.channels.runs.at(2));
   return add(scope, std::move(node));
 }
 

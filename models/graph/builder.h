@@ -35,12 +35,18 @@ struct ConvOptions {
   int dilation = 1;
   std::optional<Activation> activation;
   std::optional<Value> residual;  // added after the activation
+  std::vector<int> runs;          // that make up `channels`, if slice() is to take them apart
+  bool detached = false;          // no gradient goes back to the input
 };
 
 Value conv_bn_act(const Scope& scope, Value x, const ConvOptions& options);
 // A 1x1 convolution with a bias, and nothing after it.
 Value linear(const Scope& scope, Value x, int channels);
 Value concat(const Scope& scope, std::span<const Value> values);
+// One run of the channels of `x`. Either every run must be taken, or a later op must take the whole of `x`.
+Value slice(const Scope& scope, Value x, int run);
+// `qkv` has three runs for each head: the query, the key and the value.
+Value attention(const Scope& scope, Value qkv);
 Value max_pool(const Scope& scope, Value x, int kernel);
 Value upsample(const Scope& scope, Value x, int factor);
 

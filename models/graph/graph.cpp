@@ -39,12 +39,25 @@ std::vector<int64_t> Graph::shape_of(const Parameter& parameter) const {
 }
 
 int64_t Graph::parameter_count() const {
-  int64_t total = 0;
+  int64_t total = head.bins > 1 ? head.bins : 0;
   for (const Parameter& parameter : parameters) {
     const std::vector<int64_t> shape = shape_of(parameter);
     if (!parameter.is_statistic()) total += std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies());
   }
   return total;
+}
+
+std::vector<bool> Graph::predicting_nodes() const {
+  std::vector<bool> needed(nodes.size());
+  for (size_t i = 0; i < head.levels.size(); ++i) {
+    needed[head.levels[i]] = true;
+    if (!head.has_anchors()) needed[head.branches.back().boxes[i]] = true;
+  }
+  for (size_t node = nodes.size(); node-- > 0;) {
+    if (!needed[node]) continue;
+    for (const int input : nodes[node].inputs) needed[input] = true;
+  }
+  return needed;
 }
 
 int Graph::padded_channels(int node, int image_channels) const {

@@ -11,6 +11,8 @@ namespace yolamp {
 
 constexpr float kNormEpsilon = 1e-3F;
 constexpr float kNormMomentum = 0.03F;
+// What tells the names in a twin head's second branch from those in its first.
+constexpr std::string_view kTwinPrefix = "one2one_";
 
 // A value's channels as the runs that were concatenated. In memory each run is padded with zeros to kChannelAlignment.
 struct Channels {
@@ -32,9 +34,10 @@ struct Parameter {
   bool is_statistic() const { return role == ParameterRole::running_mean || role == ParameterRole::running_variance; }
 };
 
-enum class NodeKind { image, convolution, norm_act, concat, max_pool, upsample };
+enum class NodeKind { image, convolution, norm_act, concat, slice, max_pool, upsample, attention };
 
-// An op, and the one value that it makes.
+// An op, and the one value that it makes. An attention's input has three runs of channels for each head (query, key,
+// value), and its output one.
 struct Node {
   NodeKind kind = NodeKind::image;
   std::string name;         // "model.2.cv1.conv"
@@ -46,19 +49,40 @@ struct Node {
   ConvGeometry geometry;  // convolution; max_pool uses the kernel
   Activation activation;  // norm_act
   int factor = 1;         // upsample
+  int run = 0;            // slice: which run of its input's channels it is
+  bool detached = false;  // convolution: no gradient goes back to its input
   // Indices of parameters, or -1.
   int weight = -1, bias = -1, running_mean = -1, running_variance = -1;
 };
 
+enum class HeadKind {
+  anchor_based,  // YOLOv5
+  anchor_free,   // YOLOv5u, YOLOv8 and YOLO11
+  twin,          // YOLO26: anchor-free, with a second branch that gives one box an object and so needs no NMS
+};
+
 struct DetectHead {
+  // Of an anchor-free head: the nodes of each level's logits.
+  struct Branch {
+    std::vector<int> boxes, scores;
+  };
+
+  HeadKind kind = HeadKind::anchor_based;
   std::string name;         // "model.24"
-  std::vector<int> levels;  // the nodes of the logits
+  std::vector<int> levels;  // the nodes of the logits that predict classes
   int classes = 0;
-  int anchors_per_level = 0;
+  int anchors_per_level = 1;
+
   std::vector<AnchorSize> anchors;   // that the YAML gives, level by level, in pixels
   bool anchors_are_guessed = false;  // the YAML gave only their number
 
+  std::vector<Branch> branches;  // the last one predicts, and any other serves training alone
+  int bins = 0;                  // of each side's distance: `reg_max`
+
+  bool has_anchors() const { return kind == HeadKind::anchor_based; }
   std::string anchors_name() const { return name + ".anchors"; }
+  // A constant of PyTorch's model, where there are several bins: 0, 1, 2, ...
+  std::string bins_name() const { return name + ".dfl.conv.weight"; }
 };
 
 // A network as a list of ops in the order that they run. It knows no batch size, precision or device.
@@ -74,8 +98,10 @@ struct Graph {
   int max_stride() const;
   // In PyTorch's layout, without padding.
   std::vector<int64_t> shape_of(const Parameter& parameter) const;
-  // Those that are learned.
+  // As PyTorch counts them: those that are learned, and the bins' constant.
   int64_t parameter_count() const;
+  // For each node, whether predictions depend on it.
+  std::vector<bool> predicting_nodes() const;
 
   // In memory, on a backend that wants `image_channels`.
   int padded_channels(int node, int image_channels) const;

@@ -15,7 +15,7 @@ struct Call {
   Scope scope;
   std::span<const Value> inputs;
   int repeats;
-  const ModelScale& scale;
+  const ModelStyle& style;
 
   const Yaml* argument(size_t index) const {
     const std::vector<Yaml>& all = scope.row.items()[3].items();
@@ -35,8 +35,8 @@ struct Call {
   }
   int channels() const {
     if (argument(0) == nullptr) scope.row.fail("the first argument must be the number of output channels.");
-    const int nominal = std::min(integer_in(*argument(0), "the number of channels", 1, 1 << 16), scale.max_channels);
-    return static_cast<int>(std::ceil(nominal * scale.width / scale.channel_multiple)) * scale.channel_multiple;
+    const int nominal = std::min(integer_in(*argument(0), "the number of channels", 1, 1 << 16), style.max_channels);
+    return static_cast<int>(std::ceil(nominal * style.width / style.channel_multiple)) * style.channel_multiple;
   }
   // Fills in the last two arguments of a convolution. Before YOLOv5 6.2 there was no dilation before the activation.
   ConvOptions with_dilation_and_activation(size_t index, ConvOptions options) const {
@@ -48,10 +48,13 @@ struct Call {
     }
     return options;
   }
-  BottleneckOptions bottleneck_options() const {
-    const double expansion = argument(3) != nullptr ? argument(3)->number() : 0.5;
-    if (expansion <= 0 || expansion > 64) scope.row.fail("the expansion must be above 0 and at most 64.");
-    return {channels(), argument(1) == nullptr || argument(1)->boolean(), groups(2), expansion};
+  bool switched(size_t index, bool fallback) const {
+    return argument(index) != nullptr ? argument(index)->boolean() : fallback;
+  }
+  double expansion(size_t index) const {
+    const double value = argument(index) != nullptr ? argument(index)->number() : 0.5;
+    if (value <= 0 || value > 64) scope.row.fail("the expansion must be above 0 and at most 64.");
+    return value;
   }
 };
 
@@ -72,9 +75,54 @@ Value depthwise_module(const Call& call) {
   return conv_bn_act(call.scope, call.inputs[0], call.with_dilation_and_activation(3, options));
 }
 
-Value bottleneck_module(const Call& call) { return bottleneck(call.scope, call.inputs[0], call.bottleneck_options()); }
+Value bottleneck_module(const Call& call) {
+  BottleneckOptions options{call.channels(), call.switched(1, true), call.groups(2)};
+  if (!call.style.anchor_free) {
+    if (call.argument(4) != nullptr) call.scope.row.fail("YOLOv5's Bottleneck takes at most 4 arguments.");
+    options.expansion = call.expansion(3);
+    return bottleneck(call.scope, call.inputs[0], options);
+  }
+  options.expansion = call.expansion(4);
+  options.first_kernel = 3;
+  if (const Yaml* kernels = call.argument(3)) {
+    if (kernels->items().size() != 2 || kernels->items()[1].integer() != 3)
+      kernels->fail("Bottleneck's kernels are a pair whose second is 3, such as [1, 3].");
+    options.first_kernel = integer_in(kernels->items()[0], "the kernel", 1, 64);
+  }
+  return bottleneck(call.scope, call.inputs[0], options);
+}
 
-Value c3_module(const Call& call) { return c3(call.scope, call.inputs[0], call.repeats, call.bottleneck_options()); }
+Value c3_module(const Call& call) {
+  return c3(call.scope, call.inputs[0], call.repeats,
+            {call.channels(), call.switched(1, true), call.groups(2), call.expansion(3)});
+}
+
+Value c2f_module(const Call& call) {
+  const BottleneckOptions outer{call.channels(), call.switched(1, false), call.groups(2), call.expansion(3)};
+  return c2f(call.scope, call.inputs[0], call.repeats, outer, [&](const Scope& scope, Value x) {
+    return bottleneck(scope, x, {outer.hidden(), outer.shortcut, outer.groups, 1, 3});
+  });
+}
+
+Value c3k2_module(const Call& call) {
+  // Before YOLO26 there was no switch for attention ahead of the groups.
+  const bool attends = call.is_switch(3) && call.switched(3, false);
+  const size_t rest = call.is_switch(3) || call.argument(3) == nullptr ? 4 : 3;
+  const BottleneckOptions outer{call.channels(), call.switched(rest + 1, true), call.groups(rest), call.expansion(2)};
+  const BottleneckOptions inner{outer.hidden(), outer.shortcut, outer.groups, 0.5, 3};
+  const bool deep = call.switched(1, false) || call.style.large;
+  return c2f(call.scope, call.inputs[0], call.repeats, outer, [&](const Scope& scope, Value x) {
+    if (attends) return psa(scope / 1, bottleneck(scope / 0, x, inner));
+    return deep ? c3(scope, x, 2, inner) : bottleneck(scope, x, inner);
+  });
+}
+
+Value c2psa_module(const Call& call) {
+  if (const int given = call.scope.channels(call.inputs[0]); given != call.channels())
+    call.scope.row.fail("C2PSA keeps the number of channels, but is given {} and asked for {}.", given,
+                        call.channels());
+  return c2psa(call.scope, call.inputs[0], call.repeats, call.expansion(1));
+}
 
 Value spp_module(const Call& call) {
   std::vector<int> kernels{5, 9, 13};
@@ -86,7 +134,9 @@ Value spp_module(const Call& call) {
 }
 
 Value sppf_module(const Call& call) {
-  return sppf(call.scope, call.inputs[0], call.channels(), call.size(1, "the kernel", 5));
+  return sppf(call.scope, call.inputs[0],
+              {call.channels(), call.size(1, "the kernel", 5), call.size(2, "the number of pools", 3),
+               call.switched(3, false), call.style.sppf_activation});
 }
 
 Value concat_module(const Call& call) {
@@ -114,10 +164,13 @@ struct Module {
 constexpr std::array kModules{
     Module{"Conv", conv_module, 7},
     Module{"DWConv", depthwise_module, 5},
-    Module{"Bottleneck", bottleneck_module, 4},
+    Module{"Bottleneck", bottleneck_module, 5},
     Module{"C3", c3_module, 4, true},
+    Module{"C2f", c2f_module, 4, true},
+    Module{"C3k2", c3k2_module, 6, true},
+    Module{"C2PSA", c2psa_module, 2, true},
     Module{"SPP", spp_module, 2},
-    Module{"SPPF", sppf_module, 2},
+    Module{"SPPF", sppf_module, 4},
     Module{"Concat", concat_module, 1, false, true},
     Module{"Upsample", upsample_module, 3},
     Module{"nn.Upsample", upsample_module, 3},
@@ -160,7 +213,7 @@ Activation parse_activation(const Yaml& value) {
              value.text());
 }
 
-Value add_module(const Scope& scope, std::span<const Value> inputs, const ModelScale& scale) {
+Value add_module(const Scope& scope, std::span<const Value> inputs, const ModelStyle& style) {
   const std::vector<Yaml>& row = scope.row.items();
   const Module& module = find_module(row[2]);
   if (inputs.size() > 1 && !module.many_inputs)
@@ -170,10 +223,10 @@ Value add_module(const Scope& scope, std::span<const Value> inputs, const ModelS
   }
   int repeats = integer_in(row[1], "the number of repeats", 1, 1000);
   // Halves round to even, or checkpoints made in Python would not fit.
-  if (repeats > 1) repeats = std::max(1, static_cast<int>(std::nearbyint(repeats * scale.depth)));
-  if (repeats == 1 || module.repeats_inside) return module.build({scope, inputs, repeats, scale});
-  Value value = module.build({scope / 0, inputs, 1, scale});
-  for (int i = 1; i < repeats; ++i) value = module.build({scope / i, {&value, 1}, 1, scale});
+  if (repeats > 1) repeats = std::max(1, static_cast<int>(std::nearbyint(repeats * style.depth)));
+  if (repeats == 1 || module.repeats_inside) return module.build({scope, inputs, repeats, style});
+  Value value = module.build({scope / 0, inputs, 1, style});
+  for (int i = 1; i < repeats; ++i) value = module.build({scope / i, {&value, 1}, 1, style});
   return value;
 }
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "models/plan/execute.h"
+
 namespace yolamp {
 namespace {
 
@@ -50,12 +52,10 @@ ArenaLayout place(std::vector<Block> blocks) {
 
 }  // namespace
 
-ArenaLayout lay_out(Backend& backend, const Schedule& schedule) {
+ArenaLayout lay_out(Backend& backend, const Graph& graph, const Schedule& schedule) {
   std::vector<Block> blocks = slot_blocks(schedule);
   for (int i = 0; i < std::ssize(schedule.steps); ++i) {
-    const Step& step = schedule.steps[i];
-    const bool convolution = step.kind == StepKind::convolution;
-    blocks.push_back({convolution ? backend.convolution(step.convolution).workspace_bytes() : 0, i, i});
+    blocks.push_back({workspace_bytes(backend, graph, schedule, schedule.steps[i]), i, i});
   }
   return place(std::move(blocks));
 }

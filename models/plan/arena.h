@@ -19,7 +19,7 @@ struct ArenaLayout {
 };
 
 // Asks the backend for its convolutions' workspaces, and allocates nothing.
-ArenaLayout lay_out(Backend& backend, const Schedule& schedule);
+ArenaLayout lay_out(Backend& backend, const Graph& graph, const Schedule& schedule);
 // Without the workspaces.
 ArenaLayout lay_out_slots(const Schedule& schedule);
 

@@ -2,6 +2,9 @@
 
 #include <array>
 
+#include "kernels/attention.h"
+#include "kernels/free_head.h"
+
 namespace yolamp {
 namespace {
 
@@ -10,6 +13,20 @@ float objectness_balance(size_t level, size_t levels) {
   constexpr std::array kOfThree{4.F, 1.F, 0.4F};
   constexpr std::array kOfOthers{4.F, 1.F, 0.25F, 0.06F, 0.02F};
   return levels == 3 ? kOfThree.at(level) : kOfOthers.at(std::min(level, kOfOthers.size() - 1));
+}
+
+AttentionSpec attention_spec(const Graph& graph, const Schedule& schedule, const Step& step) {
+  const std::vector<int>& runs = graph.nodes[graph.nodes[step.node].inputs[0]].channels.runs;
+  const Shape& shape = schedule.slots[step.reads[0].slot].shape;
+  return {.dtype = schedule.key.precision,
+          .images = shape.n,
+          .pixels = shape.h * shape.w,
+          .heads = static_cast<int>(runs.size() / 3),
+          .key_channels = round_up(runs[0], kChannelAlignment),
+          .value_channels = round_up(runs[2], kChannelAlignment),
+          .scale = 1 / std::sqrt(static_cast<float>(runs[0])),
+          .backward = step.kind == StepKind::attention_backward,
+          .allow_tf32 = schedule.key.allow_tf32 && schedule.key.precision == DType::f32};
 }
 
 class StepOperands {
@@ -48,20 +65,50 @@ class StepOperands {
     return {read(1).data, gradient(node_.weight), read(0).data, gradient(node_.bias), workspace};
   }
 
-  op::AnchorHead head() const {
+  AttentionSpec attention() const { return attention_spec(layout_.graph(), binding_.schedule, step_); }
+
+  op::AnchorHead anchor_head() const {
     const Graph& graph = layout_.graph();
     op::AnchorHead head{.anchors_per_level = graph.head.anchors_per_level, .classes = graph.head.classes};
     const auto* anchors = reinterpret_cast<const AnchorSize*>(binding_.parameters.anchors.data());
-    const bool backward = step_.kind == StepKind::loss && !step_.writes.empty();
     for (size_t i = 0; i < step_.reads.size(); ++i) {
-      head.levels.push_back({read(i), backward ? write(i) : Tensor{}, anchors + i * head.anchors_per_level,
+      head.levels.push_back({read(i), logit_gradient(i), anchors + i * head.anchors_per_level,
                              static_cast<float>(graph.nodes[graph.head.levels[i]].stride),
                              objectness_balance(i, step_.reads.size())});
     }
     return head;
   }
 
+  op::FreeHead free_head() const {
+    const Graph& graph = layout_.graph();
+    op::FreeHead head{.classes = graph.head.classes, .bins = graph.head.bins};
+    for (size_t i = 0; i < step_.reads.size(); i += 2) {
+      head.levels.push_back({read(i), read(i + 1), logit_gradient(i), logit_gradient(i + 1),
+                             static_cast<float>(graph.nodes[graph.head.levels[i / 2]].stride)});
+    }
+    return head;
+  }
+
+  // A twin head records the loss of the branch that predicts.
+  op::FreeLoss free_loss() const {
+    const LossBinding& loss = binding_.loss;
+    const bool twin = layout_.graph().head.kind == HeadKind::twin;
+    const float share = loss.settings.one_to_many_share;
+    return {.head = free_head(),
+            .targets = binding_.targets,
+            .settings = loss.settings,
+            .one_to_one = twin && step_.predicts,
+            .weight = !twin            ? 1
+                      : step_.predicts ? 1 - share
+                                       : share,
+            .loss_scale = loss.scale,
+            .record = step_.predicts ? loss.record : nullptr};
+  }
+
  private:
+  Tensor logit_gradient(size_t i) const {
+    return step_.kind == StepKind::loss && !step_.writes.empty() ? write(i) : Tensor{};
+  }
   float* within(float* array, int parameter) const {
     return parameter < 0 ? nullptr : array + layout_.offset(parameter);
   }
@@ -101,9 +148,16 @@ std::vector<Tensor> Binding::outputs(const Step& step) const {
   return tensors;
 }
 
+size_t workspace_bytes(Backend& backend, const Graph& graph, const Schedule& schedule, const Step& step) {
+  if (step.kind == StepKind::convolution) return backend.convolution(step.convolution).workspace_bytes();
+  if (step.kind != StepKind::attention && step.kind != StepKind::attention_backward) return 0;
+  return backend.workspace_bytes(attention_spec(graph, schedule, step));
+}
+
 void execute(Backend& backend, const Binding& binding, const Step& step, void* workspace) {
   const StepOperands at(binding, step);
   const Node& node = at.node();
+  const bool has_anchors = binding.parameters.layout().graph().head.has_anchors();
   switch (step.kind) {
     case StepKind::scale_images:
       backend.run(op::ScaleImages{at.read(0), at.write(0)});
@@ -136,12 +190,26 @@ void execute(Backend& backend, const Binding& binding, const Step& step, void* w
     case StepKind::upsample_backward:
       backend.run(op::UpsampleBackward{at.read(0), at.write(0)});
       break;
+    case StepKind::attention:
+      backend.run(op::Attention{at.attention(), at.read(0), at.write(0), workspace});
+      break;
+    case StepKind::attention_backward:
+      backend.run(op::AttentionBackward{at.attention(), at.read(0), at.read(1), at.write(0), workspace});
+      break;
     case StepKind::loss:
-      backend.run(
-          op::AnchorLoss{at.head(), binding.targets, binding.loss.settings, binding.loss.scale, binding.loss.record});
+      if (has_anchors) {
+        const LossBinding& loss = binding.loss;
+        backend.run(op::AnchorLoss{at.anchor_head(), binding.targets, loss.settings, loss.scale, loss.record});
+      } else {
+        backend.run(at.free_loss());
+      }
       break;
     case StepKind::decode:
-      backend.run(op::AnchorDecode{at.head(), static_cast<float*>(at.write(0).data)});
+      if (has_anchors) {
+        backend.run(op::AnchorDecode{at.anchor_head(), static_cast<float*>(at.write(0).data)});
+      } else {
+        backend.run(op::FreeDecode{at.free_head(), static_cast<float*>(at.write(0).data)});
+      }
       break;
   }
 }

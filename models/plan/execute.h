@@ -6,7 +6,7 @@ namespace yolamp {
 
 // What the loss reads and writes, in backend memory.
 struct LossBinding {
-  AnchorLossSettings settings;
+  LossSettings settings;
   LossRecord* record = nullptr;
   float* gradients = nullptr;    // in training: laid out as the trainable values, and added to
   const float* scale = nullptr;  // in training
@@ -26,6 +26,8 @@ struct Binding {
   // Those, and every other floating-point tensor that it writes.
   std::vector<Tensor> outputs(const Step& step) const;
 };
+
+size_t workspace_bytes(Backend& backend, const Graph& graph, const Schedule& schedule, const Step& step);
 
 void execute(Backend& backend, const Binding& binding, const Step& step, void* workspace);
 

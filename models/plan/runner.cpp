@@ -32,7 +32,7 @@ const Runner::Plan& Runner::plan(const Shape& images, Mode mode, DType precision
     options_.before_plan(key);
   }
   Schedule schedule = make_schedule(layout_, key);
-  ArenaLayout arena = lay_out(backend_, schedule);
+  ArenaLayout arena = lay_out(backend_, layout_.graph(), schedule);
   return plans_.emplace(key, Plan{std::move(schedule), std::move(arena)}).first->second;
 }
 
@@ -83,7 +83,7 @@ op::Targets Runner::upload_targets(const Input& input) {
   if (offsets_.size() < input.offsets.size()) offsets_ = Buffer<int>(backend_, input.offsets.size());
   targets_.upload(input.targets);
   offsets_.upload(input.offsets);
-  return {targets_.data(), offsets_.data()};
+  return {targets_.data(), offsets_.data(), static_cast<int>(targets_.size())};
 }
 
 void Runner::run(Mode mode, const Input& input, Parameters& parameters, const LossBinding& loss,

@@ -16,13 +16,16 @@ class Scheduler {
         graph_(layout.graph()),
         training_(key.mode == Mode::training),
         shapes_(graph_.shapes({key.images.n, key.images.h, key.images.w, layout.image_channels()})),
+        runs_(training_ ? std::vector(graph_.nodes.size(), true) : graph_.predicting_nodes()),
         values_(graph_.nodes.size()),
         schedule_{.key = key, .slots = {{key.images, DType::u8, Slot::Content::images}}} {}
 
   Schedule build() && {
     const auto count = static_cast<int>(values_.size());
     survey();
-    for (int node = 0; node < count; ++node) forward(node);
+    for (int node = 0; node < count; ++node) {
+      if (runs_[node]) forward(node);
+    }
     head();
     for (int node = count - 1; node > 0; --node) {
       if (values_[node].wants_gradient && !values_[node].gradient.empty()) backward(node);
@@ -38,6 +41,7 @@ class Scheduler {
     View home;                 // where it is read from
     View saved;                // statistics or winners
     std::vector<View> gradient;
+    bool gradient_is_pieced = false;  // from those of its slices, each of which writes its own part
   };
 
   View new_slot(const Slot& slot) {
@@ -72,12 +76,22 @@ class Scheduler {
     }
   }
 
+  // The part of `whole` that a slice is, where `whole` is laid out as the slice's input.
+  View part_of(View whole, int node) const {
+    const Node& op = graph_.nodes[node];
+    const std::vector<int>& runs = graph_.nodes[op.inputs[0]].channels.runs;
+    const Channels before{{runs.begin(), runs.begin() + op.run}};
+    return {whole.slot, whole.first_channel + before.padded_count(), shapes_[node].c};
+  }
+
   void survey() {
     for (int node = 1; node < std::ssize(values_); ++node) {
+      if (!runs_[node]) continue;
       const Node& op = graph_.nodes[node];
       ValueState& value = values_[node];
       value.wants_gradient = op.weight >= 0 && !layout_.is_frozen(node);
-      for (const int input : op.inputs) value.wants_gradient = value.wants_gradient || values_[input].wants_gradient;
+      for (const int input : op.inputs)
+        value.wants_gradient = value.wants_gradient || (values_[input].wants_gradient && !op.detached);
       if (op.kind == NodeKind::convolution) values_[op.inputs[0]].feeds_convolution = true;
       if (op.kind != NodeKind::concat) continue;
       value.home = new_like(node);
@@ -95,7 +109,8 @@ class Scheduler {
       value.slices.pop_back();
       return slice;
     };
-    if (!value.home && !value.feeds_convolution) value.home = take_slice();
+    if (!value.home && !value.feeds_convolution)
+      value.home = op.kind == NodeKind::slice ? part_of(input(0), node) : take_slice();
     // With no backward pass to come, a convolution's output is normalised in place.
     if (!value.home) value.home = op.kind == NodeKind::norm_act && !training_ ? input(0) : new_like(node);
 
@@ -121,30 +136,48 @@ class Scheduler {
       case NodeKind::upsample:
         emit(StepKind::upsample, node, {input(0)}, {value.home});
         break;
+      case NodeKind::attention:
+        emit(StepKind::attention, node, {input(0)}, {value.home});
+        break;
+      case NodeKind::slice:
+        if (value.feeds_convolution) emit(StepKind::add, node, {part_of(input(0), node), {}}, {value.home});
+        break;
       case NodeKind::concat:
         break;
     }
     for (const View slice : value.slices) emit(StepKind::add, node, {value.home, {}}, {slice});
   }
 
-  void head() {
+  // Returns the logits.
+  std::vector<View> loss(std::span<const int> nodes, bool predicts) {
     std::vector<View> logits;
     std::vector<View> gradients;
-    int rows = 0;
-    for (const int level : graph_.head.levels) {
-      logits.push_back(values_[level].home);
-      rows += graph_.head.anchors_per_level * shapes_[level].h * shapes_[level].w;
-      if (!training_) continue;
-      gradients.push_back(new_like(level));
-      values_[level].gradient.push_back(gradients.back());
+    for (const int node : nodes) {
+      logits.push_back(values_[node].home);
+      if (training_) values_[node].gradient.push_back(gradients.emplace_back(new_like(node)));
     }
-    const int last = graph_.head.levels.back();
-    if (schedule_.key.mode != Mode::inference) emit(StepKind::loss, last, logits, gradients);
+    if (schedule_.key.mode != Mode::inference)
+      schedule_.steps.push_back({StepKind::loss, nodes.back(), logits, gradients, {}, predicts});
+    return logits;
+  }
+
+  void head() {
+    std::vector<View> logits;
+    if (graph_.head.has_anchors()) logits = loss(graph_.head.levels, true);
+    for (const DetectHead::Branch& branch : graph_.head.branches) {
+      const bool predicts = &branch == &graph_.head.branches.back();
+      std::vector<int> nodes;
+      for (size_t i = 0; i < branch.boxes.size(); ++i) nodes.insert(nodes.end(), {branch.boxes[i], branch.scores[i]});
+      if (predicts || training_) logits = loss(nodes, predicts);
+    }
     if (training_) return;
+    int rows = 0;
+    for (const int level : graph_.head.levels)
+      rows += graph_.head.anchors_per_level * shapes_[level].h * shapes_[level].w;
     const View predictions =
         new_slot({{shapes_[0].n, 1, rows, kFirstClass + graph_.head.classes}, DType::f32, Slot::Content::predictions});
     schedule_.predictions = predictions.slot;
-    emit(StepKind::decode, last, logits, {predictions});
+    emit(StepKind::decode, graph_.head.levels.back(), logits, {predictions});
   }
 
   // How many views of its gradient a node's backward takes at no cost.
@@ -179,12 +212,30 @@ class Scheduler {
         input.gradient.push_back(new_like(op.inputs[0]));
         emit(StepKind::upsample_backward, node, {gradient[0]}, {input.gradient.back()});
         break;
+      case NodeKind::attention:
+        input.gradient.push_back(new_like(op.inputs[0]));
+        emit(StepKind::attention_backward, node, {input.home, gradient[0]}, {input.gradient.back()});
+        break;
+      case NodeKind::slice:
+        slice_backward(node);
+        break;
       case NodeKind::concat:
-        for_each_part(node, gradient[0], [](ValueState& part_of, View part) { part_of.gradient.push_back(part); });
+        for_each_part(node, gradient[0], [](ValueState& joined, View part) { joined.gradient.push_back(part); });
         break;
       case NodeKind::image:
         break;
     }
+  }
+
+  void slice_backward(int node) {
+    const int source = graph_.nodes[node].inputs[0];
+    ValueState& input = values_[source];
+    if (input.gradient.empty()) {
+      input.gradient.push_back(new_like(source));
+      input.gradient_is_pieced = true;
+    }
+    const View part = part_of(input.gradient[0], node);
+    emit(StepKind::add, node, {values_[node].gradient[0], input.gradient_is_pieced ? View{} : part}, {part});
   }
 
   void convolution_backward(int node) {
@@ -192,7 +243,7 @@ class Scheduler {
     ValueState& input = values_[source];
     const View grad_output = values_[node].gradient[0];
     if (!layout_.is_frozen(node)) emit_convolution(ConvPass::weight_gradient, node, {grad_output, input.home}, {});
-    if (!input.wants_gradient) return;
+    if (!input.wants_gradient || graph_.nodes[node].detached) return;
     const auto packed = std::ranges::find_if(input.gradient, [&](View view) { return is_packed(view); });
     if (input.gradient.size() >= capacity(source) && packed != input.gradient.end()) {
       emit_convolution(ConvPass::input_gradient, node, {grad_output, *packed}, {*packed});
@@ -206,6 +257,7 @@ class Scheduler {
   const Graph& graph_;
   bool training_;
   std::vector<Shape> shapes_;
+  std::vector<bool> runs_;
   std::vector<ValueState> values_;
   Schedule schedule_;
 };
@@ -213,9 +265,9 @@ class Scheduler {
 }  // namespace
 
 std::string_view Step::name() const {
-  constexpr std::array kNames{"scale_images", "convolution", "batch_statistics",  "norm_act", "norm_act_backward",
-                              "add",          "max_pool",    "max_pool_backward", "upsample", "upsample_backward",
-                              "loss",         "decode"};
+  constexpr std::array kNames{
+      "scale_images",      "convolution", "batch_statistics",  "norm_act",  "norm_act_backward",  "add",  "max_pool",
+      "max_pool_backward", "upsample",    "upsample_backward", "attention", "attention_backward", "loss", "decode"};
   return kind == StepKind::convolution ? name_of(convolution.pass) : kNames.at(static_cast<size_t>(kind));
 }
 

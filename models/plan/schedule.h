@@ -45,16 +45,18 @@ struct View {
 enum class StepKind {
   scale_images,  // images -> input
   convolution,   // forward: input -> output; input_gradient: output, input? -> input; weight_gradient: output, input
-  batch_statistics,   // input -> statistics
-  norm_act,           // input, statistics?, residual? -> output, copy?
-  norm_act_backward,  // input, statistics, grad_output, extra? -> grad_input
-  add,                // first, second? -> output
-  max_pool,           // input -> output, winners?
-  max_pool_backward,  // grad_output, winners -> grad_input
-  upsample,           // input -> output
-  upsample_backward,  // grad_output -> grad_input
-  loss,               // each level's logits -> their gradients, in training
-  decode,             // each level's logits -> predictions
+  batch_statistics,    // input -> statistics
+  norm_act,            // input, statistics?, residual? -> output, copy?
+  norm_act_backward,   // input, statistics, grad_output, extra? -> grad_input
+  add,                 // first, second? -> output
+  max_pool,            // input -> output, winners?
+  max_pool_backward,   // grad_output, winners -> grad_input
+  upsample,            // input -> output
+  upsample_backward,   // grad_output -> grad_input
+  attention,           // qkv -> output
+  attention_backward,  // qkv, grad_output -> grad_qkv
+  loss,    // each level's logits (without anchors: its boxes', then its scores') -> their gradients, in training
+  decode,  // the same logits -> predictions
 };
 
 // One call of the backend.
@@ -64,6 +66,7 @@ struct Step {
   std::vector<View> reads;
   std::vector<View> writes;
   ConvSpec convolution;
+  bool predicts = true;  // loss: false for the branch of a twin head that serves training alone
 
   // "conv_wgrad", "norm_act", ...
   std::string_view name() const;

@@ -47,7 +47,7 @@ class Plan : public ::testing::Test {
     NamedTensors gradients;
   };
 
-  Result step(const NamedTensors& tensors, const AnchorLossSettings& gains, const RunnerOptions& options = {},
+  Result step(const NamedTensors& tensors, const LossSettings& gains, const RunnerOptions& options = {},
               DType precision = DType::f32, std::set<int> frozen = {}) {
     const ParameterLayout layout(graph_, cpu_->image_channels(), std::move(frozen));
     Parameters parameters(*cpu_, layout, tensors, precision);
@@ -65,7 +65,7 @@ class Plan : public ::testing::Test {
   }
   Input input() const { return {{2, 32, 32, 3}, pixels_, targets_, offsets_}; }
 
-  static constexpr AnchorLossSettings kGains{.box_gain = 0.05F, .objectness_gain = 1, .class_gain = 0.5F};
+  static constexpr LossSettings kGains{.box_gain = 0.05F, .objectness_gain = 1, .class_gain = 0.5F};
   std::unique_ptr<Backend> cpu_ = open_cpu_backend(1);
   Graph graph_ = build_graph({"tangle", std::string(kTangle)});
   NamedTensors tensors_ = fresh_tensors(graph_, 3);
@@ -82,7 +82,7 @@ TEST_F(Plan, MatchesTheReferenceStep) {
 
 TEST_F(Plan, EachWeightsGradientMatchesFiniteDifferences) {
   // The other two terms treat parts of themselves as constants.
-  const AnchorLossSettings gains{.class_gain = 1};
+  const LossSettings gains{.class_gain = 1};
   const Result at = step(tensors_, gains);
   for (const auto& [name, gradient] : at.gradients) {
     if (!name.ends_with("conv.weight")) continue;

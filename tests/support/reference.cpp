@@ -59,7 +59,7 @@ void expect_reference_step(Backend& backend) {
   const auto gradients = Buffer<float>::zeros(backend, layout.size(ParameterLayout::Array::trainable_values));
   const auto record = Buffer<LossRecord>::zeros(backend, 1);
   const auto scale = Buffer<float>::single(backend, 1);
-  const AnchorLossSettings gains{.box_gain = 0.05F, .objectness_gain = 1, .class_gain = 0.5F};
+  const LossSettings gains{.box_gain = 0.05F, .objectness_gain = 1, .class_gain = 0.5F};
   runner.run(
       Mode::training, input, parameters, {gains, record.data(), gradients.data(), scale.data()},
       [&](const Step& step, const Binding& binding) {

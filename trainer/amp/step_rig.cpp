@@ -77,7 +77,7 @@ StepRig::StepRig(Backend& backend, const ParameterLayout& layout, const Schedule
 }
 
 std::vector<size_t> StepRig::distinct_steps() const {
-  std::set<std::tuple<StepKind, ConvSpec, Activation, int, std::vector<std::pair<Slot, int>>>> seen;
+  std::set<std::tuple<StepKind, ConvSpec, Activation, int, bool, std::vector<std::pair<Slot, int>>>> seen;
   std::vector<size_t> steps;
   for (size_t i = 0; i < schedule_.steps.size(); ++i) {
     const Step& step = schedule_.steps[i];
@@ -86,7 +86,8 @@ std::vector<size_t> StepRig::distinct_steps() const {
       for (const View view : *views) operands.emplace_back(view ? schedule_.slots[view.slot] : Slot{}, view.channels);
     }
     const Node& node = layout_.graph().nodes[step.node];
-    if (seen.emplace(step.kind, step.convolution, node.activation, node.geometry.kernel, operands).second)
+    if (seen.emplace(step.kind, step.convolution, node.activation, node.geometry.kernel, step.predicts, operands)
+            .second)
       steps.push_back(i);
   }
   return steps;
@@ -141,14 +142,12 @@ std::vector<Tensor> StepRig::run(size_t step) {
                         slots_,
                         parameters_,
                         {kGenericLoss, losses_.data(), gradients_.data(), loss_scale_.data()},
-                        {targets_.data(), offsets_.data()}};
+                        {targets_.data(), offsets_.data(), static_cast<int>(targets_.size())}};
   std::vector<Tensor> results = binding.outputs(which);
   for (const Tensor& gradient : binding.parameter_gradients(which)) {
     backend_.fill(gradient.data, 0, gradient.shape.elements() * sizeof(float));
   }
-  const bool convolution = which.kind == StepKind::convolution;
-  execute(backend_, binding, which,
-          convolution ? allocate(backend_.convolution(which.convolution).workspace_bytes()) : nullptr);
+  execute(backend_, binding, which, allocate(workspace_bytes(backend_, layout_.graph(), schedule_, which)));
   return results;
 }
 

@@ -42,6 +42,6 @@ class StepRig {
 NamedTensors generic_tensors(const Graph& graph, DType rounding);
 
 // Gains under which all three terms count.
-constexpr AnchorLossSettings kGenericLoss{.box_gain = 0.05F, .objectness_gain = 1, .class_gain = 0.5F};
+constexpr LossSettings kGenericLoss{.box_gain = 0.05F, .objectness_gain = 1, .class_gain = 0.5F, .distance_gain = 0.1F};
 
 }  // namespace yolamp

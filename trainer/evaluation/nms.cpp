@@ -75,6 +75,10 @@ std::vector<Candidate> find_candidates(std::span<const float> rows, size_t width
 
 }  // namespace
 
+NmsOptions nms_options(HeadKind head) {
+  return {.iou = head == HeadKind::anchor_based ? 0.6F : 0.7F, .suppress = head != HeadKind::twin};
+}
+
 std::vector<Detection> non_max_suppression(std::span<const float> rows, int classes, const NmsOptions& options) {
   const size_t width = kFirstClass + static_cast<size_t>(classes);
   require(classes > 0 && rows.size() % width == 0, "predictions come in whole rows");
@@ -90,7 +94,9 @@ std::vector<Detection> non_max_suppression(std::span<const float> rows, int clas
     const std::span<const float> values = rows.subspan(candidate.row * width, width);
     const Box box = Box::from_centre(values[0], values[1], values[2], values[3]);
     std::vector<Box>& kept = kept_by_class[candidate.class_id];
-    if (std::ranges::any_of(kept, [&](const Box& better) { return iou(box, better) > options.iou; })) continue;
+    if (options.suppress &&
+        std::ranges::any_of(kept, [&](const Box& better) { return iou(box, better) > options.iou; }))
+      continue;
     kept.push_back(box);
     detections.push_back({.box = box, .class_id = candidate.class_id, .confidence = candidate.score});
   }

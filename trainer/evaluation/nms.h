@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "common/boxes.h"
+#include "models/graph/graph.h"
 
 namespace yolamp {
 
@@ -12,7 +13,11 @@ struct NmsOptions {
   float iou = 0.6F;
   int max_detections = 300;
   bool multi_label = true;  // a box may be reported under several classes
+  bool suppress = true;     // a twin head needs no suppression, so its most confident predictions are taken as they are
 };
+
+// How a family is validated.
+NmsOptions nms_options(HeadKind head);
 
 // From one image's rows of op::AnchorDecode to its detections, most confident first. Classes do not suppress each
 // other.

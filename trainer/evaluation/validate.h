@@ -16,7 +16,7 @@ Losses mean_losses(const LossRecord& record);
 
 struct ValidationOptions {
   NmsOptions nms;
-  AnchorLossSettings loss;
+  LossSettings loss;
   int images_at_once = 0;     // a larger batch is run in parts; 0 for no limit
   bool single_class = false;  // all of the model's classes count as class 0
 };

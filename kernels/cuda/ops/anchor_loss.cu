@@ -27,7 +27,7 @@ template <class T>
 struct LevelLoss {
   Level<T> level;
   op::Targets targets;
-  AnchorLossSettings settings;
+  LossSettings settings;
   const float* loss_scale;
   int images;
   Slot* slots;
@@ -122,7 +122,7 @@ __global__ void objectness_term(LevelLoss<T> loss, Pair<double>* partials) {
 }
 
 // Of one logit, over the matches that are of its class and those that are not.
-__device__ Scalar summed_class_loss(const AnchorLossSettings& settings, float logit, int hits, int misses) {
+__device__ Scalar summed_class_loss(const LossSettings& settings, float logit, int hits, int misses) {
   Scalar sum{};
   for (int is_hit = 0; is_hit < 2; ++is_hit) {
     const auto times = static_cast<float>(is_hit == 1 ? hits : misses);

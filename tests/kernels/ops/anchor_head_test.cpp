@@ -105,7 +105,7 @@ TEST_P(AnchorLoss, OneClassHasNoClassTerm) {
 }
 
 TEST_P(AnchorLoss, FollowsEachSetting) {
-  using Settings = AnchorLossSettings;
+  using Settings = LossSettings;
   LossProblem together = draw_problem({.levels = 2});
   const LossProblem plain = together;
   for (const auto& [setting, value] : {std::pair{&Settings::focal_gamma, 0.5F},

@@ -176,7 +176,7 @@ class LevelLoss {
   }
 
   const LossProblem& problem_;
-  const AnchorLossSettings& settings_;
+  const LossSettings& settings_;
   const HeadLevel& level_;
   Expectation& terms_;
   Expectation gradient_;

@@ -20,7 +20,7 @@ struct LossProblem {
   std::vector<HeadLevel> levels;
   int classes = 0;
   std::vector<std::vector<Target>> targets;  // of each image
-  AnchorLossSettings settings;
+  LossSettings settings;
   float loss_scale = 1;
 
   // Where the logits of one anchor of one cell start.

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "kernels/ops.h"
+
+// The ops of the anchor-free head, under the rules of kernels/ops.h.
+namespace yolamp::op {
+
+// Channel side * bins + i of `boxes` is bin i of the distance from a cell's centre to the left, top, right or bottom
+// side, in cells. With one bin it is the distance itself. All four tensors are packed, and may end in padding.
+struct FreeLevel {
+  Tensor boxes;
+  Tensor scores;      // a logit for each class
+  Tensor grad_boxes;  // both optional; they get zeros in the padding
+  Tensor grad_scores;
+  float stride = 0;
+};
+
+struct FreeHead {
+  std::vector<FreeLevel> levels;
+  int classes = 0;
+  int bins = 0;
+};
+
+// Assigns cells to targets by task alignment, records the three terms, and writes the gradient of
+// their sum x the batch size x `weight` x *loss_scale. A non-finite logit that the loss reads makes it non-finite.
+struct FreeLoss {
+  FreeHead head;
+  Targets targets;
+  LossSettings settings;
+  bool one_to_one = false;            // each target keeps only its best cell
+  float weight = 1;                   // not part of what is recorded
+  const float* loss_scale = nullptr;  // may be null without gradients
+  LossRecord* record = nullptr;       // optional
+};
+
+// `predictions` is as AnchorDecode's, with one anchor a cell and an objectness of 1.
+struct FreeDecode {
+  FreeHead head;
+  float* predictions = nullptr;
+};
+
+}  // namespace yolamp::op
