@@ -1,11 +1,11 @@
 # Each target installs what is missing, then runs CMake. docs/install.md describes the settings.
 BUILD ?= build
-export BUILD CUDA DEPS JOBS OPTIONS
+export BUILD CUDA DEPS INTEROP JOBS OPTIONS
 
-.PHONY: build test demo sim package lint clean
+.PHONY: build test interop demo sim package lint clean
 .NOTPARALLEL:
 
-build test sim:
+build test interop sim:
 	@tools/setup/build.sh $@
 
 demo: build

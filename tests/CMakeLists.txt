@@ -39,6 +39,10 @@ set_property(SOURCE tools/gpu_check_test.cpp tools/install_test.cpp tools/stored
              YOLAMP_SOURCE_DIR="${PROJECT_SOURCE_DIR}" YOLAMP_BUILD_DIR="${PROJECT_BINARY_DIR}"
              YOLAMP_CMAKE="${CMAKE_COMMAND}" YOLAMP_CXX="${CMAKE_CXX_COMPILER}" YOLAMP_LINKER="${CMAKE_LINKER}")
 
+# What `make interop` builds.
+add_custom_target(interop_programs)
+add_dependencies(interop_programs train yolamp)
+
 # cuDNN plans without a GPU, but the library must be there.
 if(YOLAMP_HAS_CUDA AND CUDNN_LIBRARY)
   yolamp_tests(cudnn yolamp_models yolamp_gpu yolamp_cuda_headers)

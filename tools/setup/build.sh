@@ -1,9 +1,10 @@
 #!/usr/bin/env bash
-# What `make build`, `make sim` and `make test` run.
+# What `make build`, `make sim`, `make test` and `make interop` run.
 set -euo pipefail
 shopt -s inherit_errexit
 cd "$(dirname "$0")/../.."
 source tools/setup/configure.sh
+source tools/setup/interop.sh
 
 jobs=$(job_count)
 case ${1:-} in
@@ -21,5 +22,11 @@ case ${1:-} in
     # Tests share the cores, so their idle threads must not spin.
     OMP_WAIT_POLICY=passive ctest --test-dir "$build_dir" --parallel "$jobs" --output-on-failure --no-tests=error
     ;;
-  *) die "usage: $0 build|sim|test" ;;
+  interop)
+    configure ON
+    environment=$(interop_environment)
+    cmake --build "$build_dir" --parallel "$jobs" --target interop_programs
+    "$environment/bin/python" -B -m pytest -p no:cacheprovider -ra tests/interop
+    ;;
+  *) die "usage: $0 build|sim|test|interop" ;;
 esac

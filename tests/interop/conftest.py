@@ -1,0 +1,80 @@
+"""Fixtures for the tests in which outside programs judge yolamp. docs/testing.md lists the settings."""
+
+import atexit
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = ROOT / (os.environ.get("BUILD") or "build")
+
+# Before Ultralytics is imported: no network, no pip, and nothing read from or written to the user's folders.
+PRIVATE = tempfile.mkdtemp(prefix="yolamp-interop-")
+atexit.register(shutil.rmtree, PRIVATE, ignore_errors=True)
+os.environ.update(YOLO_OFFLINE="true", YOLO_AUTOINSTALL="false", YOLO_CONFIG_DIR=PRIVATE, XDG_CACHE_HOME=PRIVATE)
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+# Its trainer fetches a font for plots unless one is there.
+(Path(PRIVATE) / "Ultralytics").mkdir()
+for font in ("Arial.ttf", "Arial.Unicode.ttf"):
+    (Path(PRIVATE) / "Ultralytics" / font).touch()
+
+
+class Program:
+    """A built executable. Calling it runs it, checks the exit status and returns the CompletedProcess."""
+
+    def __init__(self, path):
+        self.path = BUILD / path
+        if not self.path.exists():
+            pytest.fail(f"{self.path} is not built: run make interop")
+
+    def __call__(self, *arguments, status=0, **options):
+        command = [self.path, *map(str, arguments)]
+        result = subprocess.run(command, capture_output=True, encoding="utf-8", check=False, timeout=600, **options)
+        assert result.returncode == status, result.stdout + result.stderr
+        return result
+
+
+@pytest.fixture(scope="session")
+def program():
+    """program("tests/NAME") is that executable of the build folder."""
+    return Program
+
+
+@pytest.fixture(scope="session")
+def yolamp():
+    return Program("bin/yolamp")
+
+
+@pytest.fixture(scope="session")
+def train():
+    return Program("bin/train")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of real data and reference results. It is read-only: give Ultralytics a copy."""
+    folder = Path(os.environ.get("YOLAMP_SHARED") or ROOT.parent / "shared")
+    if not (folder / "data").is_dir():
+        pytest.skip(f"{folder} is absent; YOLAMP_SHARED names another place")
+    return folder
+
+
+@pytest.fixture
+def photos(tmp_path):
+    """A fresh copy of what the checkpoints were trained on: data.yaml, labels/ and four non-square images/."""
+    import trained
+
+    return trained.write_dataset(tmp_path / "photos").parent
+
+
+@pytest.fixture(scope="session")
+def checkpoint():
+    """checkpoint("yolo11n") is the path of a briefly trained .pt. It is cached, so write nothing beside it."""
+    import trained
+
+    cache = Path(os.environ.get("YOLAMP_FIXTURES") or BUILD / "interop-fixtures").resolve()
+    return lambda family: trained.checkpoint(family, cache)
