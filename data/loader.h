@@ -31,6 +31,7 @@ struct Epoch {
   int index = 0;
   int first_batch = 0;
   std::vector<double> image_weights;  // if given, images are drawn by these with replacement
+  bool mosaic = true;                 // false turns it off, and mixup with it
 };
 
 // Prepares batches ahead on its threads. A batch is a pure function of the split, the options and the Epoch, whatever

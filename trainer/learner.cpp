@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <utility>
 
 namespace yolamp {
 namespace {
@@ -23,9 +24,19 @@ NamedTensors download_trainable(const ParameterLayout& layout, const Buffer<floa
 
 }  // namespace
 
+bool all_finite(const NamedTensors& tensors) {
+  return std::ranges::all_of(tensors, [](const auto& named) {
+    return std::ranges::all_of(named.second.values, [](float value) { return is_finite(value); });
+  });
+}
+
 void LearnerState::set_loss_scale(DType precision, float scale) {
   const bool dynamic = precision == DType::f16;
-  update.loss_scale = dynamic ? scale : 1;
+  const float before = std::exchange(update.loss_scale, dynamic ? scale : 1);
+  for (auto& [name, gradient] : gradients) {
+    for (float& value : gradient.values) value *= update.loss_scale / before;
+  }
+  gradients_overflowed = false;
   update.min_loss_scale = dynamic ? kMinLossScale : 1;
   update.max_loss_scale = dynamic ? kMaxLossScale : 1;
   update.updates_at_this_scale = 0;
@@ -49,6 +60,7 @@ Learner::Learner(Backend& backend, const ParameterLayout& layout, const LearnerS
       status_(Buffer<UpdateState>::single(backend, state.update)),
       losses_(Buffer<LossRecord>::single(backend, state.losses)),
       runner_(backend, layout, options.runner) {
+  if (state.gradients_overflowed) gradients_.upload(std::vector<float>(1, INFINITY));
   if (!state.staged_statistics.empty())
     model_.statistics.upload(layout.pack(state.staged_statistics, Array::statistics));
 }
@@ -94,6 +106,8 @@ LearnerState Learner::state() const {
                      .second_moments = download_trainable(layout_, second_moments_),
                      .update = status(),
                      .losses = losses()};
+  state.gradients_overflowed = !all_finite(state.gradients);
+  if (state.gradients_overflowed) state.gradients.clear();
   const std::vector<float> committed = committed_statistics_.download();
   const std::vector<float> staged = model_.statistics.download();
   layout_.unpack(committed, Array::statistics, state.model);

@@ -11,17 +11,21 @@ constexpr float kDefaultLossScale = 0x1p16F;
 
 inline Input input_of(const Batch& batch) { return {batch.shape, batch.pixels, batch.targets, batch.target_offsets}; }
 
+bool all_finite(const NamedTensors& tensors);
+
 // All that a Learner holds, on the host and in PyTorch's layouts, so that it suits any backend and precision.
 struct LearnerState {
   NamedTensors model;    // with the committed running statistics
   NamedTensors average;  // the EMA
   // Each of these may be empty: there are no staged changes, or all are zero.
   NamedTensors staged_statistics, gradients, first_moments, second_moments;
+  bool gradients_overflowed = false;  // they are left out, and the update that they wait for will be skipped
   UpdateState update;
   LossRecord losses{};
 
   static LearnerState starting_from(const NamedTensors& tensors) { return {tensors, tensors}; }
   // Dynamic from `scale` in fp16; the other precisions have fp32's range, and a fixed scale of 1.
+  // Pending gradients are brought to the new scale.
   void set_loss_scale(DType precision, float scale);
 };
 
@@ -44,6 +48,7 @@ class Learner {
   // Applies them all, or none if anything overflowed.
   void update(const UpdateSettings& settings);
   void drop_gradients() { gradients_.clear(); }
+  void set_loss(const LossSettings& settings) { options_.loss = settings; }
   void reset_losses() { losses_.clear(); }
 
   LossRecord losses() const { return losses_.get(); }

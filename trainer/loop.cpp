@@ -38,7 +38,8 @@ class Trainer {
         state_(std::move(setup.start)),
         loader_(setup.dataset.train, loader_options(setup, true)),
         val_loader_(setup.dataset.val, loader_options(setup, false)),
-        rates_{setup.hyp, options_.optimizer, options_.cosine, options_.epochs, loader_.batches(), setup.batch_size},
+        rates_{setup.hyp,       setup.learner.optimizer, options_.cosine,
+               options_.epochs, loader_.batches(),       setup.batch_size},
         sample_(first_batch(loader_)),
         subject_{*setup.backend,
                  setup.layout,
@@ -113,11 +114,13 @@ class Trainer {
   }
 
   std::optional<Fault> train_epoch(Guard& guard, int index, int64_t& last_update) {
-    Epoch epoch{.index = index};
+    Epoch epoch{.index = index, .mosaic = !mosaic_is_closed(setup_.hyp, index, options_.epochs)};
     if (options_.image_weights)
       epoch.image_weights = image_weights(setup_.dataset.train, setup_.model.graph.head.classes, state_.latest);
     loader_.start(epoch);
-    guard.start_epoch();
+    LossSettings loss = setup_.learner.loss;
+    loss.one_to_many_share = one_to_many_share(index, options_.epochs);
+    guard.start_epoch(loss);
     const int batches = loader_.batches();
     Progress progress(fmt::format("epoch {}/{}", index, options_.epochs - 1), batches);
     for (int done = 1; done <= batches; ++done) {
@@ -133,10 +136,11 @@ class Trainer {
       }
       if (progress.due()) {
         const Losses losses = mean_losses(guard.learner().losses());
-        progress.update(done, fmt::format("box {:.4f} obj {:.4f} cls {:.4f}", losses[0], losses[1], losses[2]));
+        progress.update(done, fmt::format("box {:.4f} {} {:.4f} cls {:.4f}", losses[0], state_.second_term(), losses[1],
+                                          losses[2]));
       }
     }
-    guard.learner().drop_gradients();  // as YOLOv5 does between epochs
+    if (!setup_.hyp.anchor_free) guard.learner().drop_gradients();  // as YOLOv5 does between epochs
     return std::nullopt;
   }
 
@@ -147,8 +151,9 @@ class Trainer {
       // A card may fail only from some batch size up, so go no higher than was checked.
       const int limit = std::min(guard.images_checked(), static_cast<int>(setup_.dataset.val.size()));
       const int images = std::max(1, setup_.budget.largest(Mode::validation, precision, limit));
-      return validate(*setup_.backend, guard.learner().runner(), average, setup_.dataset.val, val_loader_,
-                      {.loss = setup_.learner.loss, .images_at_once = images});
+      return validate(
+          *setup_.backend, guard.learner().runner(), average, setup_.dataset.val, val_loader_,
+          {.nms = nms_options(setup_.model.graph.head.kind), .loss = setup_.learner.loss, .images_at_once = images});
     };
     Validation validation = in(guard.precision());
     if (validation.finite || guard.precision() == DType::f32 || !amp_.find(DType::f32)->usable) return validation;
@@ -161,7 +166,7 @@ class Trainer {
 
   void rank(const Metrics& metrics, int epoch) {
     state_.latest = metrics;
-    if (fitness(metrics.all) >= fitness(state_.best.all)) {
+    if (fitness(metrics.all, setup_.hyp.anchor_free) >= fitness(state_.best.all, setup_.hyp.anchor_free)) {
       state_.best = metrics;
       state_.best_epoch = epoch;
     }

@@ -4,6 +4,7 @@
 
 #include "common/log.h"
 #include "common/text.h"
+#include "common/yaml.h"
 #include "models/graph/architecture.h"
 #include "models/initialize.h"
 
@@ -66,33 +67,57 @@ void log_transfer(const Transfer& result, const std::string& source, const Graph
   }
 }
 
+// Ultralytics dropped an activation from SPPF with no trace in its YAML, so weights tell which they were trained with.
+void adopt_sppf_activation(ModelSource& source) {
+  constexpr std::string_view kKey = "sppf_activation";
+  if (source.weights.architecture.empty() || source.head == HeadKind::anchor_based) return;
+  const Yaml ours = Yaml::parse(source.architecture.text, source.architecture.name, ErrorKind::usage);
+  const Yaml theirs = Yaml::parse(source.weights.architecture, source.weights_path, ErrorKind::data);
+  if (ours.find(kKey) != nullptr) return;
+  const Yaml* stated = theirs.find(kKey);
+  if (stated != nullptr ? stated->boolean() : theirs.find("anchors") != nullptr)
+    source.architecture.text += fmt::format("\n{}: true\n", kKey);
+}
+
+GraphOptions options_of(const ModelSource& source) {
+  return source.own_architecture ? options_of(source.weights) : GraphOptions{};
+}
+
 }  // namespace
 
-Model starting_model(const ModelRequest& request) {
-  const bool pretrained = !request.weights.empty();
-  const bool own_architecture = pretrained && request.cfg.empty();
-  const Weights source = pretrained ? read_weights(request.weights) : Weights{};
-  const ConfigText architecture = own_architecture ? architecture_of(source, request.weights)
-                                                   : find_architecture(request.cfg.empty() ? "yolov5n" : request.cfg);
-  GraphOptions options = own_architecture ? options_of(source) : GraphOptions{};
+ModelSource read_model_source(const std::string& weights, const std::string& cfg) {
+  ModelSource source{.weights_path = weights, .own_architecture = !weights.empty() && cfg.empty()};
+  if (!weights.empty()) source.weights = read_weights(weights);
+  source.architecture = source.own_architecture ? architecture_of(source.weights, weights)
+                                                : find_architecture(cfg.empty() ? "yolov5n" : cfg);
+  GraphOptions options = options_of(source);
+  options.classes = 1;  // the data may yet name them
+  source.head = build_graph(source.architecture, options).head.kind;
+  if (!source.own_architecture) adopt_sppf_activation(source);
+  return source;
+}
+
+Model starting_model(const ModelSource& source, const ModelRequest& request) {
+  const ConfigText& architecture = source.architecture;
+  GraphOptions options = options_of(source);
   if (!request.names.empty()) options.classes = static_cast<int>(request.names.size());
   if (request.anchors_per_level > 0) options.anchors_per_level = request.anchors_per_level;
 
   Model model{build_graph(architecture, options)};
-  if (own_architecture) model.graph.name = request.weights;
+  if (source.own_architecture) model.graph.name = source.weights_path;
   const Graph& graph = model.graph;
   model.weights = {fresh_tensors(graph, request.seed), architecture.text,
                    request.names.empty() ? numbered_names(graph.head.classes) : request.names};
   model.anchors_are_guessed = graph.head.anchors_are_guessed || request.anchors_per_level > 0;
   log::info("Model: {}, {} classes, {} parameters.", graph.name, graph.head.classes,
             with_commas(graph.parameter_count()));
-  if (!pretrained) return model;
+  if (source.weights_path.empty()) return model;
 
-  log_transfer(transfer(source, graph, model.weights.names, model.weights.tensors), request.weights, graph);
+  log_transfer(transfer(source.weights, graph, model.weights.names, model.weights.tensors), source.weights_path, graph);
   if (!graph.head.has_anchors()) return model;
   // Anchors that the user wrote into --cfg win over the file's.
-  if (request.anchors_per_level == 0 && (own_architecture || graph.head.anchors_are_guessed)) {
-    if (take_anchors(source, graph, model.weights.tensors)) model.anchors_are_guessed = false;
+  if (request.anchors_per_level == 0 && (source.own_architecture || graph.head.anchors_are_guessed)) {
+    if (take_anchors(source.weights, graph, model.weights.tensors)) model.anchors_are_guessed = false;
   } else {
     log::info("  Its anchors are not used, since {} sets them.",
               request.anchors_per_level > 0 ? "a hyperparameter" : "--cfg");

@@ -7,7 +7,7 @@
 namespace yolamp {
 namespace {
 
-constexpr double kNominalBatchSize = 64;
+constexpr double kLongRunUpdates = 10'000;
 
 // Halves round to even, as in Python.
 int rounded_count(double count) { return std::max(1, static_cast<int>(std::nearbyint(count))); }
@@ -15,6 +15,11 @@ int rounded_count(double count) { return std::max(1, static_cast<int>(std::nearb
 }  // namespace
 
 LossSettings loss_settings(const Hyperparameters& hyp, const DetectHead& head, int image_size) {
+  if (!head.has_anchors()) {
+    return {.box_gain = static_cast<float>(hyp.box),
+            .class_gain = static_cast<float>(hyp.cls),
+            .distance_gain = static_cast<float>(hyp.dfl)};
+  }
   const double per_level = 3.0 / static_cast<double>(head.levels.size());
   return {.box_gain = static_cast<float>(hyp.box * per_level),
           .objectness_gain = static_cast<float>(hyp.obj * std::pow(image_size / 640.0, 2) * per_level),
@@ -26,13 +31,31 @@ LossSettings loss_settings(const Hyperparameters& hyp, const DetectHead& head, i
           .anchor_ratio = static_cast<float>(hyp.anchor_t)};
 }
 
+float one_to_many_share(int epoch, int epochs) {
+  return static_cast<float>(std::lerp(0.8, 0.1, std::min(1.0, static_cast<double>(epoch) / std::max(epochs - 1, 1))));
+}
+
+bool mosaic_is_closed(const Hyperparameters& hyp, int epoch, int epochs) {
+  return hyp.close_mosaic <= epochs && epoch >= epochs - hyp.close_mosaic;
+}
+
+OptimizerKind choose_optimizer(const Dataset& dataset, int batch_size, int epochs, Hyperparameters& hyp) {
+  const double per_epoch = std::ceil(static_cast<double>(dataset.train.size()) / std::max<double>(batch_size, hyp.nbs));
+  const bool is_long = per_epoch * epochs > kLongRunUpdates;
+  hyp.lr0 = is_long ? 0.01 : std::max(1.0, std::round(1e4 / static_cast<double>(4 + dataset.names.size()))) / 1e6;
+  hyp.momentum = 0.9;
+  hyp.warmup_bias_lr = 0;
+  return is_long ? OptimizerKind::sgd : OptimizerKind::adamw;
+}
+
 double RateSchedule::warmup_share(int64_t batch) const {
+  if (hyp.anchor_free && hyp.warmup_epochs == 0) return 1;
   return std::min(1.0,
                   static_cast<double>(batch) / std::max(std::nearbyint(hyp.warmup_epochs * batches_per_epoch), 100.0));
 }
 
 int RateSchedule::accumulation(int64_t batch) const {
-  return rounded_count(std::lerp(1.0, kNominalBatchSize / batch_size, warmup_share(batch)));
+  return rounded_count(std::lerp(1.0, hyp.nbs / batch_size, warmup_share(batch)));
 }
 
 UpdateSettings RateSchedule::settings(int64_t batch) const {
@@ -43,11 +66,11 @@ UpdateSettings RateSchedule::settings(int64_t batch) const {
   const auto warmed = [share = warmup_share(batch)](double from, double to) {
     return static_cast<float>(std::lerp(from, to, share));
   };
-  const double images_per_update = batch_size * rounded_count(kNominalBatchSize / batch_size);
+  const double images_per_update = batch_size * rounded_count(hyp.nbs / batch_size);
   return {.kind = optimizer,
           .learning_rates = {warmed(0, rate), warmed(0, rate), warmed(hyp.warmup_bias_lr, rate)},
           .momentum = warmed(optimizer == OptimizerKind::sgd ? hyp.warmup_momentum : hyp.momentum, hyp.momentum),
-          .weight_decay = static_cast<float>(hyp.weight_decay * images_per_update / kNominalBatchSize)};
+          .weight_decay = static_cast<float>(hyp.weight_decay * images_per_update / hyp.nbs)};
 }
 
 std::vector<double> image_weights(const Split& split, int classes, const Metrics& last) {

@@ -8,11 +8,20 @@
 #include "trainer/evaluation/metrics.h"
 #include "trainer/options/hyperparameters.h"
 
-// The arithmetic of YOLOv5's training recipe.
+// The arithmetic of the families' training recipes.
 namespace yolamp {
 
-// The gains are scaled to the number of levels, the number of classes and the image size.
+// YOLOv5's gains are scaled to the number of levels, the number of classes and the image size.
 LossSettings loss_settings(const Hyperparameters& hyp, const DetectHead& head, int image_size);
+
+// Of a twin head's gradient. It shifts to the branch that predicts as training goes on.
+float one_to_many_share(int epoch, int epochs);
+
+// Whether `epoch` is among the last `close_mosaic`. A run shorter than that keeps its mosaics.
+bool mosaic_is_closed(const Hyperparameters& hyp, int epoch, int epochs);
+
+// --optimizer auto for an anchor-free model. Puts the rates that suit its choice into `hyp`.
+OptimizerKind choose_optimizer(const Dataset& dataset, int batch_size, int epochs, Hyperparameters& hyp);
 
 // Learning rates, momentum and accumulation for each batch of a run.
 struct RateSchedule {
@@ -33,7 +42,9 @@ struct RateSchedule {
 };
 
 // What "best" and --patience go by.
-inline double fitness(const Scores& scores) { return 0.1 * scores.map50 + 0.9 * scores.map50_95; }
+inline double fitness(const Scores& scores, bool anchor_free) {
+  return anchor_free ? scores.map50_95 : 0.1 * scores.map50 + 0.9 * scores.map50_95;
+}
 
 // For --image-weights: an image weighs more the rarer its classes are, and the worse they scored in `last`.
 std::vector<double> image_weights(const Split& split, int classes, const Metrics& last);

@@ -13,25 +13,16 @@
 namespace yolamp {
 namespace {
 
-Hyperparameters new_hyperparameters(const TrainOptions& options) {
-  const Hyperparameters hyp = read_hyperparameters(find_config("hyps", options.hyp), options.hyp_overrides);
-  if (hyp.copy_paste > 0) log::warn("copy_paste is ignored: it needs segmentation masks.");
-  if (options.rect && hyp.mosaic > 0 && !options.image_weights) log::info("--rect turns off mosaic and shuffling.");
-  if (options.sync_bn) log::info("--sync-bn has no effect on one device.");
-  return hyp;
+Hyperparameters asked_hyperparameters(const TrainOptions& options, const Hyperparameters& defaults) {
+  return read_hyperparameters(defaults, options.hyp.empty() ? ConfigText{} : find_config("hyps", options.hyp),
+                              options.hyp_overrides);
 }
 
-Model new_model(const TrainOptions& options, const Hyperparameters& hyp) {
-  DatasetOptions names_only = options.dataset;
-  names_only.train = names_only.val = false;
-  Model model = starting_model({options.weights, options.cfg, load_dataset(names_only).names,
-                                static_cast<int>(std::lround(hyp.anchors)), options.seed});
-  if (options.weights.empty() && options.dataset.data != kShapesDataset) {
-    log::warn(
-        "No --weights, so this trains from scratch, which takes far more data and epochs. Nothing is downloaded: "
-        "COCO weights such as yolov5n.pt are among the releases of github.com/ultralytics/yolov5.");
-  }
-  return model;
+void log_what_has_no_effect(const TrainOptions& options, const Hyperparameters& hyp) {
+  if (hyp.copy_paste > 0) log::warn("copy_paste is ignored: it needs segmentation masks.");
+  if (hyp.cutmix > 0 || hyp.bgr > 0) log::warn("cutmix and bgr are ignored: yolamp lacks these two augmentations.");
+  if (options.rect && hyp.mosaic > 0 && !options.image_weights) log::info("--rect turns off mosaic and shuffling.");
+  if (options.sync_bn) log::info("--sync-bn has no effect on one device.");
 }
 
 std::set<int> frozen_layers(const TrainOptions& options, const Graph& graph) {
@@ -86,22 +77,64 @@ std::unique_ptr<Backend> open_trusted_backend(const DeviceOptions& options, bool
   return backend;
 }
 
-Setup::Setup(const OptionValues& values, TrainOptions train_options, std::optional<RunFolder> resumed, RunState state)
-    : options(std::move(train_options)),
-      hyp(resumed ? read_hyperparameters({resumed->checkpoint().string(), state.identity.hyp})
-                  : new_hyperparameters(options)),
+Model Setup::resumed_model(const RunState& state, const RunFolder& run) {
+  const std::string source = run.checkpoint().string();
+  Model trained = trained_model(state.weights(), source);
+  hyp = read_hyperparameters(default_hyperparameters(trained.graph.head.kind), {source, state.identity.hyp});
+  if (!options.optimizer) options.optimizer = state.identity.automatic_optimizer;
+  return trained;
+}
+
+Model Setup::new_model() {
+  const ModelSource source = read_model_source(options.weights, options.cfg);
+  if (source.head == HeadKind::anchor_based) {
+    complete_yolov5_options(values);
+    options.hyp = values.text("hyp");
+    options.optimizer = options.optimizer.value_or(OptimizerKind::sgd);
+  }
+  hyp = asked_hyperparameters(options, default_hyperparameters(source.head));
+  log_what_has_no_effect(options, hyp);
+  DatasetOptions names_only = options.dataset;
+  names_only.train = names_only.val = false;
+  Model started = starting_model(
+      source, {load_dataset(names_only).names, static_cast<int>(std::lround(hyp.anchors)), options.seed});
+  if (options.weights.empty() && options.dataset.data != kShapesDataset) {
+    log::warn(
+        "No --weights, so this trains from scratch, which takes far more data and epochs. Nothing is downloaded: "
+        "COCO weights such as {} are among the releases of github.com/ultralytics/{}.",
+        hyp.anchor_free ? "yolo11n.pt" : "yolov5n.pt", hyp.anchor_free ? "assets" : "yolov5");
+  }
+  return started;
+}
+
+// The choice changes only the defaults, so a rate that the user gave wins.
+void Setup::settle_optimizer() {
+  Hyperparameters defaults = default_hyperparameters(model.graph.head.kind);
+  defaults.nbs = hyp.nbs;
+  learner.optimizer = choose_optimizer(dataset, batch_size, options.epochs, defaults);
+  options.optimizer = learner.optimizer;
+  hyp = asked_hyperparameters(options, defaults);
+  const bool sgd = learner.optimizer == OptimizerKind::sgd;
+  log::info("--optimizer auto takes {} for a {} run, with lr0 {} and momentum {}.", sgd ? "SGD" : "AdamW",
+            sgd ? "long" : "short", hyp.lr0, hyp.momentum);
+}
+
+Setup::Setup(OptionValues given, TrainOptions train_options, std::optional<RunFolder> resumed, RunState state)
+    : values(std::move(given)),
+      options(std::move(train_options)),
       backend(open_trusted_backend(options.device, options.amp.self_check)),
-      model(resumed ? trained_model(state.weights(), resumed->checkpoint().string()) : new_model(options, hyp)),
+      model(resumed ? resumed_model(state, *resumed) : new_model()),
       image_size(resumed ? state.identity.image_size : fit_image_size(model.graph, options.image_size)),
       layout(model.graph, backend->image_channels(), frozen_layers(options, model.graph)),
       learner{.loss = loss_settings(hyp, model.graph.head, image_size),
-              .optimizer = options.optimizer,
+              .optimizer = options.optimizer.value_or(OptimizerKind::adamw),  // until the data tells, the larger
               .runner = {.allow_tf32 = options.allow_tf32}},
       budget(*backend, layout, learner, largest_side(options, model.graph, image_size)),
       batch_size(resumed ? state.identity.batch_size : fitting_batch_size(options, budget, *backend)),
       dataset(load_dataset(options.dataset)),
       start(std::move(state)),
       folder(resumed.value_or(RunFolder({}))) {
+  if (options.amp.self_check) check_family_trust(*backend, model.graph);
   if (resumed && fingerprint(dataset) != start.identity.data_fingerprint) {
     fail(ErrorKind::data,
          "{} does not have the images and labels that {} was trained on.\nTo go on with other data, start a new run "
@@ -113,9 +146,18 @@ Setup::Setup(const OptionValues& values, TrainOptions train_options, std::option
       batch_size = std::min(batch_size, static_cast<int>(dataset.train.size()));
       log::info("--batch-size -1 takes {}.", batch_size);
     }
-    if (options.autoanchor) fit_anchors(model, dataset.train, {image_size, learner.loss.anchor_ratio, options.seed});
-    start.identity = {"",         to_yaml(hyp), model.weights.architecture, dataset.names,
-                      image_size, batch_size,   fingerprint(dataset)};
+    if (!options.optimizer) settle_optimizer();
+    if (options.autoanchor && !hyp.anchor_free)
+      fit_anchors(model, dataset.train, {image_size, learner.loss.anchor_ratio, options.seed});
+    start.identity = {"",
+                      to_yaml(hyp),
+                      model.weights.architecture,
+                      dataset.names,
+                      image_size,
+                      batch_size,
+                      fingerprint(dataset),
+                      hyp.anchor_free,
+                      learner.optimizer};
     start.learner = LearnerState::starting_from(model.weights.tensors);
     folder = RunFolder::create(options.project / options.name, options.exist_ok);
   }

@@ -12,13 +12,14 @@ namespace yolamp {
 // the device, the model, memory, and only then the data. The run folder comes last, so that a refused run leaves none.
 struct Setup {
   // With `resumed`, `state` is that run's checkpoint.
-  Setup(const OptionValues& values, TrainOptions train_options, std::optional<RunFolder> resumed, RunState state);
+  Setup(OptionValues given, TrainOptions train_options, std::optional<RunFolder> resumed, RunState state);
   Setup(const Setup&) = delete;
   Setup& operator=(const Setup&) = delete;
 
+  OptionValues values;
   TrainOptions options;
-  Hyperparameters hyp;
   std::unique_ptr<Backend> backend;
+  Hyperparameters hyp;  // read with the model, whose family decides its keys
   Model model;
   int image_size;
   ParameterLayout layout;
@@ -28,6 +29,11 @@ struct Setup {
   Dataset dataset;
   RunState start;
   RunFolder folder;
+
+ private:
+  Model resumed_model(const RunState& state, const RunFolder& run);
+  Model new_model();
+  void settle_optimizer();
 };
 
 // Logs it, and holds a GPU to the CPU unless told not to.

@@ -78,7 +78,7 @@ class TrainingDraw {
     Sample sample{.recipe = {.width = batch_.output.width, .height = batch_.output.height},
                   .placement = {.image = image}};
     Recipe& recipe = sample.recipe;
-    const bool is_mosaic = !schedule_.rectangular && random_.chance(limits_.mosaic);
+    const bool is_mosaic = schedule_.mosaic && random_.chance(limits_.mosaic);
     recipe.scenes[0] =
         warp(is_mosaic ? mosaic(image) : Canvas::letterbox(split_, image_size_, image, batch_.frame), sample.targets);
     if (is_mosaic && random_.chance(limits_.mixup)) {

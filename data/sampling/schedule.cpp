@@ -50,6 +50,7 @@ Schedule plan_epoch(const Split& split, const LoaderOptions& options, const Epoc
   // Images drawn by weight have no fixed order, so they win over `rect`.
   const bool weighted = options.training && !epoch.image_weights.empty();
   Schedule schedule{.epoch = epoch.index, .rectangular = !options.training || (options.rect && !weighted)};
+  schedule.mosaic = epoch.mosaic && !schedule.rectangular;
   std::vector<int>& order = schedule.order;
   order.resize(split.size());
   std::iota(order.begin(), order.end(), 0);

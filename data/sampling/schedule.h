@@ -17,6 +17,7 @@ struct BatchPlan {
 struct Schedule {
   int epoch = 0;
   bool rectangular = false;
+  bool mosaic = false;
   std::vector<int> order;
   std::vector<BatchPlan> batches;
 };

@@ -122,7 +122,8 @@ class Scheduler {
         emit_convolution(ConvPass::forward, node, {input(0)}, {value.home});
         break;
       case NodeKind::norm_act:
-        if (training_) {
+        // The anchor-free families freeze a layer's statistics with it, which we can where no gradient passes through.
+        if (training_ && (value.wants_gradient || graph_.head.has_anchors())) {
           value.saved = new_slot({{1, 1, 2, shapes_[node].c}, DType::f32, Slot::Content::statistics});
           emit(StepKind::batch_statistics, node, {input(0)}, {value.saved});
         }

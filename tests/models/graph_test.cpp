@@ -22,6 +22,7 @@ TEST(Architecture, BuiltInModelsHaveThePublishedParameterCounts) {
   const std::map<std::string, int64_t> published{
       {"yolov5n", 1'872'157},  {"yolov5s", 7'235'389},  {"yolov5m", 21'190'557},  {"yolov5l", 46'563'709},
       {"yolov5x", 86'749'405}, {"yolov5n6", 3'246'940}, {"yolov5s6", 12'626'620}, {"yolov5m6", 35'731'932},
+      {"yolov5nu", 2'654'816}, {"yolov8n", 3'157'200},  {"yolo11n", 2'624'080},   {"yolo26n", 2'572'280},
   };
   for (const auto& [name, count] : published) {
     const Graph graph = build_graph(find_architecture("models/" + name + ".yaml"));
@@ -90,7 +91,9 @@ TEST(Architecture, AFaultGetsItsLineAndCause) {
       {"[-1, 1, Conv, [16, 0]]", "the kernel must be from 1"},
       {"[-1, 1, Conv, [16, 3, 1, None, 3]]", "into 3 groups"},
       {"[-1, 1, SPPF, [16, 4]]", "must be odd"},
-      {"[-1, 1, SPPF, [16, 5, 3]]", "at most 2 arguments"},
+      {"[-1, 1, SPPF, [16, 5, 3, true, 1]]", "at most 4 arguments"},
+      {"[-1, 1, C2PSA, [32]]", "is given 16 and asked for 32"},
+      {"[-1, 1, Segment, [nc, 32, 256]]", "is for segmentation"},
       {"[-1, 1, nn.Upsample, [None, 2, bilinear]]", "'nearest'"},
       {"[-1, 1, Conv, [16, 1, 1, None, 1, 1, nn.Mish()]]", "unknown activation"},
       {"[-1, 1000, Conv, [16, 3, 2]]", "stride"},
@@ -105,6 +108,32 @@ TEST(Architecture, AFaultGetsItsLineAndCause) {
   EXPECT_TRUE(fails_with([] { with_row("[-1, 1, Conv, [16]]", "width_multiple:"); }, ErrorKind::usage,
                          {"my.yaml:7:", "has no value"}));
   EXPECT_TRUE(fails_with([] { find_architecture("yolo5s"); }, ErrorKind::usage, {"Did you mean 'yolov5s'?"}));
+}
+
+TEST(Architecture, AFilesNameMayChooseItsScale) {
+  const TemporaryFolder folder;
+  folder.write(
+      "yolov8-mine.yaml",
+      "nc: 1\nscales: {n: [1, 0.5], s: [1, 1]}\nbackbone: [[-1, 1, Conv, [32]]]\nhead: [[[0], 1, Detect, [nc]]]");
+  const auto width = [&](const std::string& name) {
+    return shape_of(build_graph(find_architecture(folder.path() / name)), "model.0.conv.weight")[0];
+  };
+  EXPECT_EQ(width("yolov8-mine.yaml"), 16);
+  EXPECT_EQ(width("yolov8s-mine.yaml"), 32);
+}
+
+TEST(Transfer, BothBranchesOfATwinHeadKeepTheClassesThatMatchByName) {
+  const ConfigText architecture{"my.yaml",
+                                "nc: 3\nend2end: true\nbackbone: [[-1, 1, Conv, [8]]]\nhead: [[[0], 1, Detect, [nc]]]"};
+  const Weights source{.tensors = fresh_tensors(build_graph(architecture), 1), .names = {"cat", "dog", "owl"}};
+  const Graph graph = build_graph(architecture, {.classes = 2});
+  const NamedTensors fresh = fresh_tensors(graph, 2);
+  NamedTensors tensors = fresh;
+  EXPECT_TRUE(transfer(source, graph, std::vector<std::string>{"fox", "owl"}, tensors).left.empty());
+  for (const char* name : {"model.1.cv3.0.2.weight", "model.1.one2one_cv3.0.2.weight"}) {
+    EXPECT_EQ(tensors.at(name).values[0], fresh.at(name).values[0]);
+    EXPECT_EQ(tensors.at(name).values[8], source.tensors.at(name).values[16]);
+  }
 }
 
 TEST(ParameterLayout, PaddingAndFreezingLoseNothing) {

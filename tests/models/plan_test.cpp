@@ -35,6 +35,23 @@ head:
   - [[12, 10], 1, Detect, [nc, anchors]]
 )";
 
+// Slices and attention, with runs of channels that need padding.
+constexpr std::string_view kSliced = R"(
+nc: 2
+channel_multiple: 2
+scale: n
+anchors: [[6, 6, 9, 12]]
+backbone:
+  - [-1, 1, Conv, [6, 3, 2]]
+  - [-1, 2, C2f, [10, true]]
+  - [-1, 1, Conv, [20, 3, 2]]
+  - [-1, 1, C3k2, [20, true]]
+  - [-1, 2, C2PSA, [20]]
+  - [-1, 1, C3k2, [12, false, 0.5, true]]
+head:
+  - [[5], 1, Detect, [nc, anchors]]
+)";
+
 class Plan : public ::testing::Test {
  protected:
   Plan() {
@@ -80,7 +97,18 @@ TEST_F(Plan, MatchesTheReferenceStep) {
   expect_reference_step(*cpu_);
 }
 
-TEST_F(Plan, EachWeightsGradientMatchesFiniteDifferences) {
+class AnyPlan : public Plan, public ::testing::WithParamInterface<std::string_view> {
+ protected:
+  AnyPlan() {
+    graph_ = build_graph({"model", std::string(GetParam())});
+    tensors_ = fresh_tensors(graph_, 3);
+  }
+};
+
+INSTANTIATE_TEST_SUITE_P(, AnyPlan, ::testing::Values(kTangle, kSliced),
+                         [](const auto& model) { return model.param == kTangle ? "tangle" : "sliced"; });
+
+TEST_P(AnyPlan, EachWeightsGradientMatchesFiniteDifferences) {
   // The other two terms treat parts of themselves as constants.
   const LossSettings gains{.class_gain = 1};
   const Result at = step(tensors_, gains);
@@ -104,7 +132,7 @@ TEST_F(Plan, EachWeightsGradientMatchesFiniteDifferences) {
   }
 }
 
-TEST_F(Plan, SharingOneArenaChangesNoBit) {
+TEST_P(AnyPlan, SharingOneArenaChangesNoBit) {
   for (const DType precision : {DType::f32, DType::f16, DType::bf16}) {
     const Result shared = step(tensors_, kGains, {}, precision);
     const Result checked = step(tensors_, kGains, {.checked = true}, precision);
@@ -130,6 +158,24 @@ TEST_F(Plan, FreezingLeavesTheOtherGradientsAsTheyWere) {
   EXPECT_TRUE(partial.gradients.contains("model.4.cv1.conv.weight"));
   for (const auto& [name, gradient] : partial.gradients)
     EXPECT_LT(relative_error(gradient.values, whole.gradients.at(name).values), 1e-5) << name;
+}
+
+TEST_F(Plan, ATwinHeadsSecondBranchTeachesTheBodyNothing) {
+  graph_ = build_graph({"twin",
+                        "nc: 2\nend2end: true\nreg_max: 1\nbackbone: [[-1, 1, Conv, [8, 3, 4]]]\n"
+                        "head: [[[0], 1, Detect, [nc]]]"});
+  const Result result =
+      step(fresh_tensors(graph_, 3), {.box_gain = 1, .class_gain = 1, .distance_gain = 1, .one_to_many_share = 0},
+           {.checked = true});
+  for (const auto& [name, gradient] : result.gradients) {
+    const bool moves = std::ranges::any_of(gradient.values, [](float value) { return value != 0; });
+    EXPECT_EQ(moves, name.find(kTwinPrefix) != std::string::npos) << name;
+  }
+  // Nor does the first branch run where only predictions are wanted.
+  for (const Step& each : make_schedule(ParameterLayout(graph_, 3), {{1, 32, 32, 3}, Mode::validation}).steps) {
+    const Node& node = graph_.nodes[each.node];
+    EXPECT_TRUE(node.layer < 1 || node.name.find(kTwinPrefix) != std::string::npos) << node.name;
+  }
 }
 
 TEST_F(Plan, Yolov5nCopiesNothingForItsConcatenations) {

@@ -48,9 +48,9 @@ TEST_F(Resume, RefusesADamagedOrNewerCheckpoint) {
   checkpoint.tensors.begin()->second.values[0] += 1;
   write_safetensors(file, checkpoint);
   EXPECT_TRUE(run({"train", "--resume"}).ended(3, {"checksum"}));
-  checkpoint.metadata["yolamp_format_version"] = "2";
+  checkpoint.metadata["yolamp_format_version"] = "99";
   write_safetensors(file, checkpoint);
-  EXPECT_TRUE(run({"train", "--resume"}).ended(3, {"format version 2"}));
+  EXPECT_TRUE(run({"train", "--resume"}).ended(3, {"format version 99"}));
 }
 
 }  // namespace

@@ -52,7 +52,9 @@ void Guard::record(AmpEvent event) {
   report_.events.push_back(std::move(event));
 }
 
-void Guard::start_epoch() {
+void Guard::start_epoch(const LossSettings& loss) {
+  options_.loss = loss;
+  learner_->set_loss(loss);
   learner_->reset_losses();
   if (!std::exchange(epoch_was_troubled_, false)) unexplained_ = 0;
   inspected_batches_ = 0;

@@ -28,7 +28,7 @@ class Guard {
   // The most images that the self-check has run at once in this precision.
   int images_checked() const { return subject_.batch.in_parts(options_.images_at_once).front().shape.n; }
 
-  void start_epoch();
+  void start_epoch(const LossSettings& loss);
   // Whether to inspect after the update that ended `batches_done` batches. On a GPU not always, since that waits.
   bool is_due(int batches_done) const;
   // Looks at what happened since the last call. If it is suspect, replays those batches at the lowest loss scale,

@@ -1,5 +1,7 @@
 #include "trainer/amp/trust.h"
 
+#include <algorithm>
+
 #include "kernels/device.h"
 #include "models/graph/architecture.h"
 #include "trainer/amp/op_check.h"
@@ -29,6 +31,20 @@ head:
   - [[5, 2], 1, Concat, []]
   - [6, 1, C3, [16, false]]
   - [[7, 4], 1, Detect, [nc, anchors]]
+)";
+
+// With its head and attention to be filled in, the ops that the first model lacks.
+constexpr std::string_view kAnchorFreeModel = R"(
+nc: 3
+scale: n
+reg_max: {}
+end2end: {}
+backbone:
+  - [-1, 1, Conv, [16, 3, 4]]
+  - [0, 1, C3k2, [16, false, 0.5, {}]]
+head:
+  - [1, 1, Conv, [16, 3, 2]]
+  - [[1, 2], 1, Detect, [nc]]
 )";
 
 void require_passed(const Backend& backend, const OpCheck& check) {
@@ -88,17 +104,30 @@ void compare_step(Backend& backend, Backend& cpu, const ParameterLayout& layout)
                kStepLimit);
 }
 
-}  // namespace
+bool attends(const Graph& graph) { return std::ranges::count(graph.nodes, NodeKind::attention, &Node::kind) > 0; }
 
-Graph trust_graph() { return build_graph({"the trust check's model", std::string(kModel)}); }
-
-void check_trust(Backend& backend) {
-  const Graph graph = trust_graph();
+void compare(Backend& backend, const Graph& graph) {
   const ParameterLayout layout(graph, backend.image_channels());
   const std::unique_ptr<Backend> cpu = open_cpu_backend();
   compare_ops(backend, *cpu, layout, Mode::training);
   compare_ops(backend, *cpu, layout, Mode::inference);
   compare_step(backend, *cpu, layout);
+}
+
+}  // namespace
+
+Graph trust_graph() { return build_graph({"the trust check's model", std::string(kModel)}); }
+
+Graph family_trust_graph(const Graph& graph) {
+  return build_graph(
+      {"the trust check's anchor-free model",
+       fmt::format(kAnchorFreeModel, std::max(graph.head.bins, 1), graph.head.kind == HeadKind::twin, attends(graph))});
+}
+
+void check_trust(Backend& backend) { compare(backend, trust_graph()); }
+
+void check_family_trust(Backend& backend, const Graph& graph) {
+  if (backend.is_gpu() && (attends(graph) || !graph.head.has_anchors())) compare(backend, family_trust_graph(graph));
 }
 
 }  // namespace yolamp

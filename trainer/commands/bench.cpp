@@ -6,6 +6,7 @@
 #include "common/resources.h"
 #include "kernels/baseline.h"
 #include "trainer/amp/self_check.h"
+#include "trainer/amp/trust.h"
 #include "trainer/commands/commands.h"
 #include "trainer/commands/trial.h"
 #include "trainer/setup.h"
@@ -114,6 +115,7 @@ Output bench_step(const OptionValues& values) {
       open_trusted_backend({values.text("device"), values.integer("threads", 0, 4096)}, request.self_check);
   const size_t free_before = backend->free_memory();
   const Trial trial(values, *backend);
+  if (request.self_check) check_family_trust(*backend, trial.model.graph);
   const AmpReport amp = self_check(trial.subject, request);
   if (request.mode != AmpMode::off) log::info("{}", to_text(amp));
   require_acceptable(amp);

@@ -4,6 +4,7 @@
 #include "common/version.h"
 #include "kernels/discovery/choice.h"
 #include "trainer/amp/self_check.h"
+#include "trainer/amp/trust.h"
 #include "trainer/commands/commands.h"
 #include "trainer/commands/trial.h"
 #include "trainer/setup.h"
@@ -17,7 +18,7 @@ using Json = nlohmann::ordered_json;
 constexpr auto kSpecs = std::to_array<OptionSpec>({
     {"device", one, "auto", "Checks only this one, which may be the cpu; by default, every GPU"},
     {"cfg", one, "", "A model YAML or a built-in name; by default the weights' own, else yolov5n"},
-    {"weights", one, "", "Our .safetensors, or a YOLOv5 .pt"},
+    {"weights", one, "", "Our .safetensors, or a YOLOv5 or Ultralytics .pt"},
     {"imgsz", one, "640", "The side of an image, in pixels", "--img,--img-size"},
     {"batch_size", one, "16", "Images per batch", "--batch"},
     {"amp", optional, "auto", "The precisions to check, as in train", "", "auto"},
@@ -31,6 +32,7 @@ std::string examine(const OptionValues& values, const std::string& device, Json&
   try {
     const std::unique_ptr<Backend> backend = open_trusted_backend({device});
     const Trial trial(values, *backend);
+    check_family_trust(*backend, trial.model.graph);
     const AmpRequest request{read_amp_mode(values)};
     const AmpReport report = self_check(trial.subject, request);
     json["amp"] = report;

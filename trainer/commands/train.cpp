@@ -45,6 +45,6 @@ Output train(const OptionValues& flags) {
 
 }  // namespace
 
-Command train_command() { return {"train", "Trains a YOLOv5 detector", train_option_specs(), train}; }
+Command train_command() { return {"train", "Trains a detector", train_option_specs(), train}; }
 
 }  // namespace yolamp

@@ -8,10 +8,10 @@
 namespace yolamp {
 
 Trial::Trial(const OptionValues& values, Backend& backend)
-    : model(starting_model({values.text("weights"), values.text("cfg")})),
+    : model(starting_model(read_model_source(values.text("weights"), values.text("cfg")))),
       image_size(fit_image_size(model.graph, values.integer("imgsz", 1, kMaxImageSize))),
       layout(model.graph, backend.image_channels()),
-      options{.loss = loss_settings(default_hyperparameters(), model.graph.head, image_size),
+      options{.loss = loss_settings(default_hyperparameters(model.graph.head.kind), model.graph.head, image_size),
               .runner = {.allow_tf32 = !values.flag("no_tf32")}},
       budget(backend, layout, options, image_size),
       subject{backend, layout, budget, model.weights.tensors, options, {}} {

@@ -12,34 +12,52 @@ namespace {
 
 using H = Hyperparameters;
 
+constexpr double kLarge = 1e30;
+
+enum class Owner { both, anchor_based, anchor_free };
+
 struct Key {
   std::string_view name;
   double H::*field;
   double low = 0;
-  double high = 1e30;
+  double high = kLarge;
+  Owner owner = Owner::both;
+
+  bool belongs_to(const H& hyp) const {
+    return owner == Owner::both || (owner == Owner::anchor_free) == hyp.anchor_free;
+  }
 };
+
+// Ultralytics' files also hold these, for tasks other than detection.
+constexpr auto kOtherTasksKeys =
+    std::to_array<std::string_view>({"pose", "kobj", "rle", "angle", "erasing", "auto_augment", "copy_paste_mode"});
 
 constexpr std::array kKeys{
     Key{"lr0", &H::lr0},
     Key{"lrf", &H::lrf},
     Key{"momentum", &H::momentum, 0, 0.9999},
     Key{"weight_decay", &H::weight_decay},
+    Key{"nbs", &H::nbs, 1, 1e6, Owner::anchor_free},
     Key{"warmup_epochs", &H::warmup_epochs, 0, 1e6},
     Key{"warmup_momentum", &H::warmup_momentum, 0, 0.9999},
     Key{"warmup_bias_lr", &H::warmup_bias_lr},
     Key{"box", &H::box},
-    Key{"obj", &H::obj},
+    Key{"obj", &H::obj, 0, kLarge, Owner::anchor_based},
+    Key{"dfl", &H::dfl, 0, kLarge, Owner::anchor_free},
     Key{"cls", &H::cls},
-    Key{"obj_pw", &H::obj_pw},
-    Key{"cls_pw", &H::cls_pw},
-    Key{"fl_gamma", &H::fl_gamma, 0, 100},
-    Key{"label_smoothing", &H::label_smoothing, 0, 1},
-    Key{"anchor_t", &H::anchor_t, 1.01},
-    Key{"anchors", &H::anchors, 0, 64},
-    Key{"iou_t", &H::iou_t, 0, 1},
+    Key{"obj_pw", &H::obj_pw, 0, kLarge, Owner::anchor_based},
+    Key{"cls_pw", &H::cls_pw, 0, kLarge, Owner::anchor_based},
+    Key{"fl_gamma", &H::fl_gamma, 0, 100, Owner::anchor_based},
+    Key{"label_smoothing", &H::label_smoothing, 0, 1, Owner::anchor_based},
+    Key{"anchor_t", &H::anchor_t, 1.01, kLarge, Owner::anchor_based},
+    Key{"anchors", &H::anchors, 0, 64, Owner::anchor_based},
+    Key{"iou_t", &H::iou_t, 0, 1, Owner::anchor_based},
     Key{"mosaic", &H::mosaic, 0, 1},
+    Key{"close_mosaic", &H::close_mosaic, 0, 1e6, Owner::anchor_free},
     Key{"mixup", &H::mixup, 0, 1},
     Key{"copy_paste", &H::copy_paste, 0, 1},
+    Key{"cutmix", &H::cutmix, 0, 1, Owner::anchor_free},
+    Key{"bgr", &H::bgr, 0, 1, Owner::anchor_free},
     Key{"scale", &H::scale, 0, 1},
     Key{"translate", &H::translate, 0, 1},
     Key{"degrees", &H::degrees, 0, 360},
@@ -52,22 +70,35 @@ constexpr std::array kKeys{
     Key{"hsv_v", &H::hsv_v, 0, 1},
 };
 
-void set(H& hyp, std::string_view name, std::string_view text, const std::string& where) {
-  const auto* key = std::ranges::find(kKeys, name, &Key::name);
-  if (key == kKeys.end()) {
-    if (name == "dfl" || name == "close_mosaic") {
-      fail(ErrorKind::usage,
-           "{}: '{}' is a hyperparameter of YOLOv8 and later, whose gains do not suit YOLOv5. Start from "
-           "hyp.scratch-low.",
-           where, name);
-    }
-    std::vector<std::string> names;
-    names.reserve(kKeys.size());
-    for (const Key& known : kKeys) names.emplace_back(known.name);
-    const std::string hint = did_you_mean(name, names);
-    fail(ErrorKind::usage, "{}: unknown hyperparameter '{}'.{}", where, name,
-         hint.empty() ? fmt::format(" The keys are: {}.", join(names)) : hint);
+[[noreturn]] void refuse_unknown(const H& hyp, std::string_view name, const std::string& where) {
+  std::vector<std::string> names;
+  for (const Key& known : kKeys) {
+    if (known.belongs_to(hyp)) names.emplace_back(known.name);
   }
+  const std::string hint = did_you_mean(name, names);
+  fail(ErrorKind::usage, "{}: unknown hyperparameter '{}'.{}", where, name,
+       hint.empty() ? fmt::format(" The keys are: {}.", join(names)) : hint);
+}
+
+[[noreturn]] void refuse_other_family(const H& hyp, std::string_view name, const std::string& where) {
+  if (hyp.anchor_free) {
+    fail(ErrorKind::usage,
+         "{}: '{}' is a hyperparameter of YOLOv5, whose gains do not suit an anchor-free model. Start from "
+         "hyp.anchor-free.",
+         where, name);
+  }
+  fail(ErrorKind::usage,
+       "{}: '{}' is a hyperparameter of YOLOv8 and later, whose gains do not suit YOLOv5. Start from hyp.scratch-low.",
+       where, name);
+}
+
+void set(H& hyp, std::string_view name, std::string_view text, const std::string& where) {
+  if (hyp.anchor_free && std::ranges::count(kOtherTasksKeys, name) > 0) return;
+  // Ultralytics' older files have this key, which it never used.
+  if (hyp.anchor_free && name == "label_smoothing" && parse_number(text) == 0) return;
+  const auto* key = std::ranges::find(kKeys, name, &Key::name);
+  if (key == kKeys.end()) refuse_unknown(hyp, name, where);
+  if (!key->belongs_to(hyp)) refuse_other_family(hyp, name, where);
   const double value = parse_number(text).value_or(NAN);
   if (std::isnan(value)) fail(ErrorKind::usage, "{}: {} must be a number, and is '{}'.", where, name, text);
   if (value < key->low || value > key->high) {
@@ -83,15 +114,22 @@ void set_all(H& hyp, const ConfigText& file) {
 
 }  // namespace
 
-Hyperparameters default_hyperparameters() {
+std::string default_hyperparameters_name(HeadKind head) {
+  return head == HeadKind::anchor_based ? "hyp.scratch-low" : "hyp.anchor-free";
+}
+
+Hyperparameters default_hyperparameters(HeadKind head) {
   H hyp;
-  set_all(hyp, {"hyp.scratch-low", builtin_text("hyps", "hyp.scratch-low")});
+  hyp.anchor_free = head != HeadKind::anchor_based;
+  const std::string name = default_hyperparameters_name(head);
+  set_all(hyp, {name, builtin_text("hyps", name)});
   return hyp;
 }
 
-Hyperparameters read_hyperparameters(const ConfigText& file, std::span<const std::string> overrides) {
-  H hyp = default_hyperparameters();
-  set_all(hyp, file);
+Hyperparameters read_hyperparameters(Hyperparameters defaults, const ConfigText& file,
+                                     std::span<const std::string> overrides) {
+  H hyp = defaults;
+  if (!file.name.empty()) set_all(hyp, file);
   for (const std::string_view assignment : overrides) {
     const size_t equals = assignment.find('=');
     if (equals == std::string_view::npos)
@@ -105,6 +143,7 @@ Hyperparameters read_hyperparameters(const ConfigText& file, std::span<const std
 std::string to_yaml(const Hyperparameters& hyp) {
   std::string text;
   for (const Key& key : kKeys) {
+    if (!key.belongs_to(hyp)) continue;
     std::string number = fmt::format("{}", hyp.*key.field);
     // PyYAML takes an exponent with no decimal point for a string.
     if (number.find('.') == std::string::npos && number.find('e') != std::string::npos)

@@ -17,9 +17,9 @@ constexpr int kAny = std::numeric_limits<int>::max();
 constexpr auto kSpecs = std::to_array<OptionSpec>({
     {"data", one, "shapes", "A data YAML, or a folder that holds one; 'shapes' is built in"},
     {"data_root", one, "", "Overrides the data YAML's path:"},
-    {"weights", one, "", "Our .safetensors, or a YOLOv5 .pt; without it, training starts from scratch"},
+    {"weights", one, "", "Our .safetensors, or a YOLOv5 or Ultralytics .pt; without it, training starts from scratch"},
     {"cfg", one, "", "A model YAML or a built-in name; by default the weights' own, else yolov5n"},
-    {"hyp", one, "hyp.scratch-low", "A hyperparameter YAML or a built-in name"},
+    {"hyp", one, "", "A hyperparameter YAML or a built-in name; by default the family's own"},
     {"set", repeated, "", "KEY=VALUE overrides one hyperparameter; repeatable"},
     {"epochs", one, "100", "Passes over the training images"},
     {"batch_size", one, "16", "Images per batch; -1 takes the largest that fits", "--batch"},
@@ -31,9 +31,11 @@ constexpr auto kSpecs = std::to_array<OptionSpec>({
     {"no_tf32", flag, "", "Forbids TF32 in fp32 training"},
     {"deterministic", flag, "", "Bit-reproducible on a GPU too"},
     {"seed", one, "0", "Of the initial weights, the order of images and the augmentation"},
-    {"optimizer", one, "SGD", "SGD, Adam or AdamW"},
+    {"optimizer", one, "auto",
+     "SGD, Adam, AdamW, or auto: SGD for YOLOv5, else AdamW for a short run and SGD for a long one"},
     {"cos_lr", flag, "", "A cosine learning-rate schedule instead of a linear one"},
     {"label_smoothing", one, "", "Overrides the hyperparameter of that name"},
+    {"close_mosaic", one, "", "Overrides the hyperparameter of that name"},
     {"patience", one, "100", "Stops after this many epochs without improvement; 0 never stops"},
     {"freeze", many, "", "N freezes the first N layers; several numbers freeze those layers"},
     {"single_cls", flag, "", "Treats all classes as one"},
@@ -68,6 +70,11 @@ std::set<int> read_frozen_layers(const OptionValues& values) {
   return layers;
 }
 
+std::optional<OptimizerKind> read_optimizer(const OptionValues& values) {
+  const size_t choice = values.choice("optimizer", {"auto", "SGD", "Adam", "AdamW"});
+  return choice == 0 ? std::nullopt : std::optional(static_cast<OptimizerKind>(choice - 1));
+}
+
 }  // namespace
 
 std::span<const OptionSpec> train_option_specs() { return kSpecs; }
@@ -76,11 +83,15 @@ void complete_train_options(OptionValues& values) {
   if (values.text("data") == kShapesDataset) {
     set_default(values, "imgsz", "128");
     set_default(values, "epochs", "30");
-    set_default(values, "hyp", "hyp.shapes");
   }
   const std::string job = environment("SLURM_ARRAY_JOB_ID");
   const std::string task = environment("SLURM_ARRAY_TASK_ID");
   if (!job.empty() && !task.empty()) set_default(values, "name", fmt::format("exp-{}_{}", job, task));
+}
+
+void complete_yolov5_options(OptionValues& values) {
+  set_default(values, "hyp", values.text("data") == kShapesDataset ? "hyp.shapes" : "hyp.scratch-low");
+  set_default(values, "optimizer", "SGD");
 }
 
 AmpMode read_amp_mode(const OptionValues& values) {
@@ -109,7 +120,7 @@ TrainOptions read_train_options(const OptionValues& values) {
       .batch_size = values.text("batch_size") == "-1" ? -1 : values.integer("batch_size", 1, kMaxBatchSize),
       .image_size = values.integer("imgsz", 1, kMaxImageSize),
       .seed = static_cast<uint64_t>(values.integer("seed", 0, kAny)),
-      .optimizer = static_cast<OptimizerKind>(values.choice("optimizer", {"SGD", "Adam", "AdamW"})),
+      .optimizer = read_optimizer(values),
       .cosine = values.flag("cos_lr"),
       .patience = values.integer("patience", 0, kAny),
       .frozen_layers = read_frozen_layers(values),
@@ -131,6 +142,8 @@ TrainOptions read_train_options(const OptionValues& values) {
   if (values.flag("label_smoothing")) {
     options.hyp_overrides.push_back(fmt::format("label_smoothing={}", values.number("label_smoothing", 0, 1)));
   }
+  if (values.flag("close_mosaic"))
+    options.hyp_overrides.push_back(fmt::format("close_mosaic={}", values.integer("close_mosaic", 0, 1'000'000)));
   if (options.amp.strict && options.amp.mode == AmpMode::off) fail(ErrorKind::usage, "--amp-strict needs --amp.");
   return options;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <set>
 
 #include "data/loader.h"
@@ -27,7 +28,7 @@ struct TrainOptions {
   int batch_size = 0;  // -1: the largest that fits
   int image_size = 0;
   uint64_t seed = 0;
-  OptimizerKind optimizer = OptimizerKind::sgd;
+  std::optional<OptimizerKind> optimizer;  // empty for auto
   bool cosine = false;
   int patience = 0;
   std::set<int> frozen_layers;
@@ -44,6 +45,8 @@ struct TrainOptions {
 
 // Fills in the defaults that depend on other options or on the environment.
 void complete_train_options(OptionValues& values);
+// And those that hold for an anchor-based model alone.
+void complete_yolov5_options(OptionValues& values);
 
 TrainOptions read_train_options(const OptionValues& values);
 

@@ -24,7 +24,8 @@ using Json = nlohmann::ordered_json;
 YOLAMP_STORED_FIELDS(Scores, images, boxes, precision, recall, map50, map50_95)
 YOLAMP_STORED_FIELDS(Metrics, all, classes)
 YOLAMP_STORED_FIELDS(EpochResult, train, val, scores, learning_rates, loss_scale, seconds)
-YOLAMP_STORED_FIELDS(RunIdentity, options, hyp, architecture, names, image_size, batch_size, data_fingerprint)
+YOLAMP_STORED_FIELDS(RunIdentity, options, hyp, architecture, names, image_size, batch_size, data_fingerprint,
+                     anchor_free, automatic_optimizer)
 YOLAMP_STORED_FIELDS(UpdateState, loss_scale, min_loss_scale, max_loss_scale, growth_interval, updates_at_this_scale,
                      updates, skipped, skipped_in_a_row)
 YOLAMP_STORED_FIELDS(RunState, identity, events, device, self_check_seconds, last_update, history, best_epoch, best,
@@ -33,7 +34,7 @@ YOLAMP_STORED_FIELDS(RunState, identity, events, device, self_check_seconds, las
 
 namespace {
 
-constexpr int kFormatVersion = 1;
+constexpr int kFormatVersion = 2;
 
 struct Part {
   std::string_view prefix;
@@ -59,14 +60,16 @@ std::string checksum(const Safetensors& file) {
   return fmt::format("{:016x}", hash);
 }
 
+// Version 1 knew only YOLOv5, which has no pending gradients between epochs.
+void upgrade_from_version_1(Json& state) {
+  state.at("identity").update({{"anchor_free", false}, {"automatic_optimizer", OptimizerKind::sgd}});
+  state["gradients_overflowed"] = false;
+}
+
 }  // namespace
 
 bool is_finite(const LearnerState& state) {
-  return std::ranges::all_of(kParts, [&](const Part& part) {
-    return std::ranges::all_of(state.*part.tensors, [](const auto& named) {
-      return std::ranges::all_of(named.second.values, [](float value) { return is_finite(value); });
-    });
-  });
+  return std::ranges::all_of(kParts, [&](const Part& part) { return all_finite(state.*part.tensors); });
 }
 
 void write_checkpoint(const std::filesystem::path& path, const RunState& state) {
@@ -74,6 +77,7 @@ void write_checkpoint(const std::filesystem::path& path, const RunState& state) 
   Json json = state;
   json["precision"] = name_of(state.precision);
   json["update"] = state.learner.update;
+  json["gradients_overflowed"] = state.learner.gradients_overflowed;
   Safetensors file{.metadata = {{"yolamp_format", "checkpoint"},
                                 {"yolamp_format_version", std::to_string(kFormatVersion)},
                                 {"state", json.dump(-1, ' ', false, Json::error_handler_t::replace)}}};
@@ -89,10 +93,12 @@ RunState read_checkpoint(const std::filesystem::path& path) {
   Safetensors file = read_safetensors(path);
   if (file.metadata["yolamp_format"] != "checkpoint")
     fail(ErrorKind::data, "{}: this is not a yolamp checkpoint.", path.string());
-  if (const std::string& version = file.metadata["yolamp_format_version"]; parse_integer(version) != kFormatVersion) {
+  const int64_t version = parse_integer(file.metadata["yolamp_format_version"]).value_or(0);
+  if (version < 1 || version > kFormatVersion) {
     fail(ErrorKind::data,
-         "{}: this checkpoint has format version {}, and this yolamp reads version {}. Resume it with a newer one.",
-         path.string(), version, kFormatVersion);
+         "{}: this checkpoint has format version {}, and this yolamp reads up to version {}. Resume it with a newer "
+         "one.",
+         path.string(), file.metadata["yolamp_format_version"], kFormatVersion);
   }
   if (!file.metadata.contains("state") || file.metadata["checksum"] != checksum(file)) {
     fail(ErrorKind::data,
@@ -102,10 +108,12 @@ RunState read_checkpoint(const std::filesystem::path& path) {
   }
   RunState state;
   try {
-    const Json json = Json::parse(file.metadata["state"]);
+    Json json = Json::parse(file.metadata["state"]);
+    if (version == 1) upgrade_from_version_1(json);
     json.get_to(state);
     state.precision = precision_named(json.at("precision").get<std::string>());
     json.at("update").get_to(state.learner.update);
+    json.at("gradients_overflowed").get_to(state.learner.gradients_overflowed);
   } catch (const Json::exception& error) {
     fail(ErrorKind::data, "{}: this checkpoint is damaged: {}.", path.string(), error.what());
   }

@@ -13,8 +13,8 @@ void Journal::started(const RunState& state, int batches) const {
             state.epochs_done() > 0 ? fmt::format("Resuming at epoch {} of", state.epochs_done()) : "Starting",
             options_.epochs, batches, state.identity.batch_size, state.identity.image_size, options_.workers,
             folder_.path().string());
-  log::info("{:>9} {:>8} {:>8} {:>8} {:>9} {:>7} {:>7} {:>8} {:>7}", "epoch", "box", "obj", "cls", "precision",
-            "recall", "mAP50", "mAP50-95", "time");
+  log::info("{:>9} {:>8} {:>8} {:>8} {:>9} {:>7} {:>7} {:>8} {:>7}", "epoch", "box", state.second_term(), "cls",
+            "precision", "recall", "mAP50", "mAP50-95", "time");
   write_reports(state, "running");
 }
 

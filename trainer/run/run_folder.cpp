@@ -33,9 +33,10 @@ fs::path RunFolder::weights(std::string_view name) const {
 }
 
 void RunFolder::write_results(const RunState& state) const {
-  std::string text =
-      "epoch,train/box_loss,train/obj_loss,train/cls_loss,metrics/precision,metrics/recall,metrics/mAP_0.5,"
-      "metrics/mAP_0.5:0.95,val/box_loss,val/obj_loss,val/cls_loss,x/lr0,x/lr1,x/lr2\n";
+  std::string text = fmt::format(
+      "epoch,train/box_loss,train/{0}_loss,train/cls_loss,metrics/precision,metrics/recall,metrics/mAP_0.5,"
+      "metrics/mAP_0.5:0.95,val/box_loss,val/{0}_loss,val/cls_loss,x/lr0,x/lr1,x/lr2\n",
+      state.second_term());
   int epoch = 0;
   for (const EpochResult& row : state.history) {
     text += std::to_string(epoch++);
@@ -60,7 +61,7 @@ void RunFolder::write_summary(const RunState& state, std::string_view status) co
                      {"map50_95", best.map50_95},
                      {"precision", best.precision},
                      {"recall", best.recall},
-                     {"fitness", fitness(best)}};
+                     {"fitness", fitness(best, state.identity.anchor_free)}};
   const Json summary{{"format_version", 1},
                      {"status", status},
                      {"epochs", state.epochs_done()},

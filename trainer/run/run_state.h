@@ -25,6 +25,8 @@ struct RunIdentity {
   int image_size = 0;
   int batch_size = 0;
   uint64_t data_fingerprint = 0;
+  bool anchor_free = false;
+  OptimizerKind automatic_optimizer = OptimizerKind::sgd;  // what --optimizer auto means in this run
 };
 
 // A run between two epochs: what a checkpoint holds, and what the guard goes back to.
@@ -42,6 +44,8 @@ struct RunState {
   bool out_of_patience = false;
 
   int epochs_done() const { return static_cast<int>(history.size()); }
+  // The loss term between the box's and the classes'.
+  std::string_view second_term() const { return identity.anchor_free ? "dfl" : "obj"; }
   // The EMA, as a weights file holds it.
   Weights weights() const { return {learner.average, identity.architecture, identity.names, identity.image_size}; }
 };

@@ -1,6 +1,8 @@
 #include <algorithm>
 
+#include "common/random.h"
 #include "kernels/device.h"
+#include "models/graph/architecture.h"
 #include "tests/support/support.h"
 #include "trainer/amp/step_rig.h"
 #include "trainer/amp/trust.h"
@@ -65,10 +67,53 @@ TEST_F(SmallStep, NoTargetIsNearACellsBorderOrAnAnchorsLimit) {
   }
 }
 
+// An assignment that hung on a near-tie would flip, and move the gradients by far more than the nudge does.
+TEST_F(SmallStep, NoAnchorFreeAssignmentIsANearTie) {
+  for (const char* family : {"yolov8n", "yolo11n", "yolo26n"}) {
+    const Graph small = family_trust_graph(build_graph(find_architecture(family)));
+    const ParameterLayout small_layout(small, backend->image_channels());
+    const auto gradients = [&](uint64_t seed, double nudge) {
+      NamedTensors tensors = generic_tensors(small, DType::f32);
+      Random random{seed};
+      for (const Parameter& parameter : small.parameters) {
+        for (float& value : tensors[parameter.name].values)
+          value *= static_cast<float>(1 + random.uniform(-nudge, nudge));
+      }
+      Learner learner(*backend, small_layout, LearnerState::starting_from(tensors), {.loss = kGenericLoss});
+      learner.accumulate(input_of(batch));
+      return small_layout.pack(learner.state().gradients, ParameterLayout::Array::trainable_values);
+    };
+    for (uint64_t seed = 0; seed < 8; ++seed)
+      EXPECT_LT(relative_error(gradients(seed, 2e-5), gradients(0, 0)), 1e-3) << family;
+  }
+}
+
 bool same_values(const NamedTensors& first, const NamedTensors& second) {
   return !first.empty() && std::ranges::equal(first, second, [](const auto& a, const auto& b) {
     return a.first == b.first && a.second.values == b.second.values;
   });
+}
+
+TEST_F(SmallStep, PendingGradientsSurviveAChangeOfScaleAndRememberAnOverflow) {
+  const auto pending = [&](float scale) {
+    start.set_loss_scale(DType::f16, scale);
+    Learner learner(*backend, layout, start, {.loss = kGenericLoss, .precision = DType::f16});
+    learner.accumulate(input_of(batch));
+    return learner.state();
+  };
+  LearnerState scaled = pending(1024);
+  LearnerState other = pending(256);
+  scaled.set_loss_scale(DType::f32, 1);
+  other.set_loss_scale(DType::f32, 1);
+  EXPECT_LT(relative_error(scaled.gradients.at("model.0.conv.weight").values,
+                           other.gradients.at("model.0.conv.weight").values),
+            0.01);
+
+  const LearnerState overflowed = pending(kMaxLossScale);
+  EXPECT_TRUE(overflowed.gradients_overflowed && overflowed.gradients.empty());
+  Learner restored(*backend, layout, overflowed, {.precision = DType::f16});
+  restored.update({});
+  EXPECT_EQ(restored.status().skipped, 1);
 }
 
 TEST_F(SmallStep, AnOverflowChangesNothingButTheScale) {

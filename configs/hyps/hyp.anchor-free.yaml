@@ -1,0 +1,23 @@
+# The defaults of YOLOv5u, YOLOv8, YOLO11 and YOLO26, which also fill in what another file leaves out.
+# docs/training.md explains each key, and which of them --optimizer auto replaces.
+lr0: 0.01
+lrf: 0.01
+momentum: 0.937
+weight_decay: 0.0005
+nbs: 64
+warmup_epochs: 3
+warmup_momentum: 0.8
+warmup_bias_lr: 0.1
+
+box: 7.5
+dfl: 1.5
+cls: 0.5
+
+mosaic: 1
+close_mosaic: 10
+scale: 0.5
+translate: 0.1
+fliplr: 0.5
+hsv_h: 0.015
+hsv_s: 0.7
+hsv_v: 0.4

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string>
+
+namespace yolamp::testing {
+
+// A model YAML with every block of YOLOv8 and later, whose step at 64 pixels takes a few milliseconds.
+inline std::string tiny_anchor_free(bool twin) {
+  return std::string(twin ? "end2end: true\nreg_max: 1" : "reg_max: 4") + R"(
+nc: 2
+scale: n
+backbone:
+  - [-1, 1, Conv, [8, 3, 2]]
+  - [-1, 1, Conv, [16, 3, 2]]
+  - [-1, 1, Conv, [16, 3, 2]]
+  - [-1, 1, C2f, [16, true]]
+  - [-1, 1, Conv, [32, 3, 2]]
+  - [-1, 1, SPPF, [32, 3, 3, true]]
+  - [-1, 1, C2PSA, [32]]
+head:
+  - [-1, 1, nn.Upsample, [None, 2, nearest]]
+  - [[-1, 3], 1, Concat, [1]]
+  - [-1, 1, C3k2, [16]]
+  - [[9, 6], 1, Detect, [nc]]
+)";
+}
+
+}  // namespace yolamp::testing
