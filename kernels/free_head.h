@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kernels/math/free_head.h"
 #include "kernels/ops.h"
 
 // The ops of the anchor-free head, under the rules of kernels/ops.h.
@@ -21,8 +22,11 @@ struct FreeHead {
   int bins = 0;
 };
 
-// Assigns cells to targets by task alignment, records the three terms, and writes the gradient of
-// their sum x the batch size x `weight` x *loss_scale. A non-finite logit that the loss reads makes it non-finite.
+// Also checks that the tensors fit together.
+FreeGrid grid_of(const FreeHead& head);
+
+// Assigns cells to targets (kernels/math/task_alignment.h), records the three terms, and writes the gradient of
+// their sum x the batch size x `weight` x *loss_scale. Any non-finite logit makes the loss and the gradient non-finite.
 struct FreeLoss {
   FreeHead head;
   Targets targets;

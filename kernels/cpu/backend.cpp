@@ -10,6 +10,7 @@
 #include "common/resources.h"
 #include "common/text.h"
 #include "kernels/cpu/convolution.h"
+#include "kernels/cpu/free/ops.h"
 #include "kernels/cpu/kernels.h"
 #include "kernels/device.h"
 
@@ -85,8 +86,8 @@ class CpuBackend final : public Backend {
   void run(const op::AttentionBackward& /*op*/) override { fail(ErrorKind::internal, "This op is not implemented."); }
   void run(const op::AnchorLoss& op) override { cpu::run(op); }
   void run(const op::AnchorDecode& op) override { cpu::run(op); }
-  void run(const op::FreeLoss& /*op*/) override { fail(ErrorKind::internal, "This op is not implemented."); }
-  void run(const op::FreeDecode& /*op*/) override { fail(ErrorKind::internal, "This op is not implemented."); }
+  void run(const op::FreeLoss& op) override { cpu::run(op); }
+  void run(const op::FreeDecode& op) override { cpu::run(op); }
   void run(const op::Update& op) override { cpu::run(op); }
 
  private:
