@@ -16,6 +16,8 @@ struct AttentionSpec {
   float scale = 1;
   bool backward = false;
   bool allow_tf32 = false;
+
+  int head_channels() const { return 2 * key_channels + value_channels; }  // in `qkv`
 };
 
 namespace op {
@@ -28,6 +30,7 @@ struct Attention {
   void* workspace = nullptr;
 };
 
+// Recomputes the probabilities, and overwrites `grad_qkv`.
 struct AttentionBackward {
   AttentionSpec spec;
   Tensor qkv;
@@ -35,6 +38,10 @@ struct AttentionBackward {
   Tensor grad_qkv;
   void* workspace = nullptr;
 };
+
+// An internal error unless the operands are those that the spec describes.
+void require_fit(const Attention& op);
+void require_fit(const AttentionBackward& op);
 
 }  // namespace op
 }  // namespace yolamp

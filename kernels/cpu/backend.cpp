@@ -9,6 +9,7 @@
 #include "common/progress.h"
 #include "common/resources.h"
 #include "common/text.h"
+#include "kernels/cpu/attention.h"
 #include "kernels/cpu/convolution.h"
 #include "kernels/cpu/free/ops.h"
 #include "kernels/cpu/kernels.h"
@@ -69,7 +70,7 @@ class CpuBackend final : public Backend {
     return *convolution;
   }
 
-  size_t workspace_bytes(const AttentionSpec& /*spec*/) override { return 0; }
+  size_t workspace_bytes(const AttentionSpec& spec) override { return cpu::attention_workspace_bytes(spec, threads_); }
 
   void run(const op::ScaleImages& op) override { cpu::run(op); }
   void run(const op::Add& op) override { cpu::run(op); }
@@ -82,8 +83,8 @@ class CpuBackend final : public Backend {
   void run(const op::MaxPoolBackward& op) override { cpu::run(op); }
   void run(const op::Upsample& op) override { cpu::run(op); }
   void run(const op::UpsampleBackward& op) override { cpu::run(op); }
-  void run(const op::Attention& /*op*/) override { fail(ErrorKind::internal, "This op is not implemented."); }
-  void run(const op::AttentionBackward& /*op*/) override { fail(ErrorKind::internal, "This op is not implemented."); }
+  void run(const op::Attention& op) override { cpu::run(op, threads_); }
+  void run(const op::AttentionBackward& op) override { cpu::run(op, threads_); }
   void run(const op::AnchorLoss& op) override { cpu::run(op); }
   void run(const op::AnchorDecode& op) override { cpu::run(op); }
   void run(const op::FreeLoss& op) override { cpu::run(op); }
