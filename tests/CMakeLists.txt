@@ -41,6 +41,11 @@ set_property(SOURCE tools/gpu_check_test.cpp tools/install_test.cpp tools/stored
 
 # What `make interop` builds.
 add_custom_target(interop_programs)
+add_library(interop_step OBJECT interop/step.cpp)
+target_link_libraries(interop_step PUBLIC yolamp_models)
+add_executable(step)
+target_link_libraries(step PRIVATE interop_step yolamp_gpu)
+add_dependencies(interop_programs step)
 add_dependencies(interop_programs train yolamp)
 
 # cuDNN plans without a GPU, but the library must be there.
@@ -49,5 +54,8 @@ if(YOLAMP_HAS_CUDA AND CUDNN_LIBRARY)
   set_property(SOURCE cudnn/planning.cpp PROPERTY COMPILE_DEFINITIONS
                YOLAMP_DESCRIBED_CARDS="${CMAKE_CURRENT_SOURCE_DIR}/cudnn/devices")
   add_subdirectory(sim)
+  add_executable(step-sim)
+  target_link_libraries(step-sim PRIVATE interop_step yolamp_sim_gpu)
+  add_dependencies(interop_programs step-sim yolamp-sim)
   add_dependencies(tools_tests yolamp-sim sim_kernels_tests)
 endif()

@@ -16,7 +16,8 @@ constexpr std::string_view kScales = "nsmlx";
 void check_keys(const Yaml& root) {
   root.allow_only(std::vector<std::string>{"nc", "depth_multiple", "width_multiple", "channel_multiple", "scales",
                                            "scale", "anchors", "activation", "backbone", "head", "ch", "inplace",
-                                           "names", "channels", "yaml_file", "end2end", "reg_max", "sppf_activation"});
+                                           "names", "channels", "yaml_file", "end2end", "reg_max", "sppf_activation",
+                                           "separable_head"});
   for (const Yaml& key : root.keys()) {
     if (root.at(key.text()).is_null() && key.text() != "activation") key.fail("'{}' has no value.", key.text());
   }
@@ -163,7 +164,9 @@ Graph build_graph(const ConfigText& architecture, const GraphOptions& options) {
     const Scope scope{graph, *row, layer, fmt::format("model.{}", layer), activation};
     const std::vector<Value> inputs = read_inputs(graph, row->items()[0]);
     if (module_of(*row) == "Detect") {
-      add_head(scope, inputs, root, options, std::ranges::any_of(rows, uses("C3k2")));
+      const Yaml* separable = root.find("separable_head");
+      add_head(scope, inputs, root, options,
+               separable != nullptr ? separable->boolean() : std::ranges::any_of(rows, uses("C3k2")));
     } else {
       graph.layer_outputs.push_back(add_module(scope, inputs, style).node);
     }

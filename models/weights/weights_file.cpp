@@ -28,7 +28,8 @@ std::string first_bytes(const fs::path& path) {
   if (status.type() == fs::file_type::not_found) {
     fail(ErrorKind::data,
          "{}: no such file. Nothing is downloaded: YOLOv5's weights are at "
-         "https://github.com/ultralytics/yolov5/releases/tag/v7.0",
+         "https://github.com/ultralytics/yolov5/releases/tag/v7.0 and the later families' at "
+         "https://github.com/ultralytics/assets/releases",
          file);
   }
   if (is_directory(status)) {

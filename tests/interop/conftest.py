@@ -55,6 +55,12 @@ def train():
 
 
 @pytest.fixture(scope="session")
+def simulator_is_built():
+    """Whether the build has the simulated GPU, which needs the CUDA toolkit and cuDNN."""
+    return "build step-sim:" in (BUILD / "build.ninja").read_text()
+
+
+@pytest.fixture(scope="session")
 def shared():
     """The folder of real data and reference results. It is read-only: give Ultralytics a copy."""
     folder = Path(os.environ.get("YOLAMP_SHARED") or ROOT.parent / "shared")

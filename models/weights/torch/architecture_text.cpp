@@ -28,8 +28,9 @@ class Writer {
  public:
   explicit Writer(std::string_view file) : file_(file) {}
 
-  std::string document(const Value& dict) {
+  std::string document(const Value& dict, const YamlKeys& overrides) {
     for (const auto& [key, value] : dict.entries) {
+      if (value->is(Kind::none) || overrides.contains(key->text)) continue;
       flow(*key, 0);
       const bool is_table = value->is(Kind::sequence) && !value->items.empty() && value->items[0]->is(Kind::sequence);
       put(is_table ? ":" : ": ");
@@ -43,6 +44,7 @@ class Writer {
       }
       put("\n");
     }
+    for (const auto& [key, value] : overrides) put(fmt::format("{}: {}\n", key, value));
     return std::move(text_);
   }
 
@@ -93,6 +95,8 @@ class Writer {
 
 }  // namespace
 
-std::string architecture_text(const Value& dict, std::string_view file) { return Writer(file).document(dict); }
+std::string architecture_text(const Value& dict, std::string_view file, const YamlKeys& overrides) {
+  return Writer(file).document(dict, overrides);
+}
 
 }  // namespace yolamp

@@ -9,6 +9,7 @@
 #include "common/text.h"
 #include "models/weights/torch/architecture_text.h"
 #include "models/weights/torch/tensor_reader.h"
+#include "models/weights/torch/ultralytics.h"
 
 namespace yolamp {
 namespace {
@@ -163,7 +164,11 @@ Weights read_torch_checkpoint(const std::filesystem::path& path) {
   }
 
   Weights weights{.tensors = state.take(), .image_size = image_size(root)};
-  if (const Value* yaml = model.find("yaml")) weights.architecture = architecture_text(*yaml, file);
+  if (is_ultralytics(model)) {
+    describe_ultralytics(model, file, weights);
+  } else if (const Value* yaml = model.find("yaml")) {
+    weights.architecture = architecture_text(*yaml, file);
+  }
   if (const Value* names = model.find("names")) {
     weights.names = class_names(*names).value_or(std::vector<std::string>{});
     if (weights.names.empty()) log::warn("{}: its class names cannot be read, and are left out.", file);

@@ -1,0 +1,195 @@
+#include "models/weights/torch/ultralytics.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+
+#include "common/text.h"
+#include "common/yaml.h"
+#include "models/graph/architecture.h"
+#include "models/weights/torch/architecture_text.h"
+
+namespace yolamp {
+namespace {
+
+using pickle::Value;
+using Kind = Value::Kind;
+
+constexpr auto kKnownClasses = std::to_array<std::string_view>(
+    {"Sequential", "ModuleList", "Conv2d",    "BatchNorm2d", "MaxPool2d",  "Upsample", "SiLU", "ReLU", "LeakyReLU",
+     "Identity",   "Conv",       "DWConv",    "Concat",      "Bottleneck", "C3",       "C3k",  "C2f",  "C3k2",
+     "C2PSA",      "PSABlock",   "Attention", "SPP",         "SPPF",       "Detect",   "DFL"});
+
+const Value* children_of(const Value& module) {
+  return module.state != nullptr ? module.state->find("_modules") : nullptr;
+}
+
+// The module at a path such as "cv1.act", or nullptr.
+const Value* descendant(const Value& module, std::string_view path) {
+  const Value* found = &module;
+  for (const std::string_view name : split(path, '.')) {
+    const Value* children = children_of(*found);
+    found = children != nullptr ? children->find(name) : nullptr;
+    if (found == nullptr) break;
+  }
+  return found;
+}
+
+double slope_of(const Value& leaky_relu) {
+  const Value* slope = leaky_relu.find("negative_slope");
+  if (slope == nullptr) return 0.01;
+  return slope->is(Kind::real) ? slope->real : static_cast<double>(slope->integer);
+}
+
+std::string activation_text(const Value& module) {
+  return module.text == "LeakyReLU" ? fmt::format("nn.LeakyReLU({})", slope_of(module))
+                                    : fmt::format("nn.{}()", module.text);
+}
+
+bool computes(const Value& module, const Activation& activation) {
+  if (module.text == "SiLU") return activation == Activation{};
+  if (module.text == "Identity") return activation == Activation::identity();
+  return activation == Activation::leaky(module.text == "ReLU" ? 0 : static_cast<float>(slope_of(module)));
+}
+
+// What the modules show, as keys of a model YAML.
+YamlKeys keys_from_modules(const Value& model) {
+  const Value* sequence = descendant(model, "model");
+  const Value* layers = sequence != nullptr ? children_of(*sequence) : nullptr;
+  if (layers == nullptr || layers->entries.empty()) return {};
+  YamlKeys keys;
+  for (const auto& [name, layer] : layers->entries) {
+    const Value* activation = layer->text == "SPPF" ? descendant(*layer, "cv1.act") : nullptr;
+    if (activation != nullptr) keys["sppf_activation"] = fmt::to_string(activation->text != "Identity");
+  }
+  const Value& head = *layers->entries.back().second;
+  if (head.text != "Detect") return keys;
+  for (const char* key : {"nc", "reg_max"}) {
+    if (const Value* value = head.find(key); value != nullptr && value->is(Kind::integer))
+      keys[key] = std::to_string(value->integer);
+  }
+  // A run with end2end=False keeps the second branch, and neither trains nor uses it.
+  const Value* wanted = head.find("_end2end");
+  keys["end2end"] =
+      fmt::to_string(descendant(head, "one2one_cv2") != nullptr && (wanted == nullptr || wanted->integer != 0));
+  if (const Value* stage = descendant(head, "cv3.0.0"))
+    keys["separable_head"] = fmt::to_string(stage->text == "Sequential");
+  // No argument reaches the head's convolutions, so theirs is the model's default.
+  if (const Value* activation = descendant(head, "cv2.0.0.act"))
+    keys["activation"] = yaml_quote(activation_text(*activation));
+  return keys;
+}
+
+// Holds the pickled modules to a graph.
+class Comparison {
+ public:
+  Comparison(const Graph& graph, std::string_view file) : graph_(graph), file_(file) {
+    for (const Node& node : graph.nodes) {
+      if (node.weight >= 0) nodes_[node.name] = &node;
+    }
+  }
+
+  bool is_unused(std::string_view name) const {
+    return graph_.head.kind != HeadKind::twin && name.starts_with(fmt::format("{}.{}", graph_.head.name, kTwinPrefix));
+  }
+
+  void check_module(const Value& module, const std::string& name) const {
+    if (module.is(Kind::none) || is_unused(name) || (module.text == "DFL" && name == graph_.head.name + ".dfl")) return;
+    if (std::ranges::find(kKnownClasses, module.text) == kKnownClasses.end())
+      fail(ErrorKind::data, "{}: {} is a module of the class {}, which yolamp lacks.", file_, name, module.text);
+    if (const Value* children = children_of(module)) {
+      if (children->find("conv") != nullptr && children->find("bn") == nullptr) refuse_fused(name);
+      for (const auto& [key, child] : children->entries) check_module(*child, fmt::format("{}.{}", name, key->text));
+    }
+    if (module.text == "Conv2d") check_geometry(module, name);
+    if (module.text == "BatchNorm2d") check_epsilon(module, name);
+    if (const Value* activation = descendant(module, "act");
+        activation != nullptr && !computes(*activation, node(name + ".bn").activation)) {
+      refuse(name, fmt::format("has the activation {}", activation_text(*activation)));
+    }
+    if (const Value* adds = module.find("add"); adds != nullptr && descendant(module, "cv2") != nullptr &&
+                                                (adds->integer != 0) != (node(name + ".cv2.bn").inputs.size() == 2)) {
+      refuse(name, adds->integer != 0 ? "has a shortcut" : "has no shortcut");
+    }
+  }
+
+  void check_tensors(const NamedTensors& tensors) const {
+    for (const Parameter& parameter : graph_.parameters) {
+      const auto found = tensors.find(parameter.name);
+      if (found == tensors.end()) refuse(parameter.name, "is missing");
+      if (found->second.shape != graph_.shape_of(parameter))
+        refuse(parameter.name, fmt::format("has the shape {}", fmt::join(found->second.shape, " x ")));
+    }
+  }
+
+ private:
+  const Node& node(const std::string& name) const {
+    const auto found = nodes_.find(name);
+    if (found == nodes_.end()) refuse(name, "is an extra module");
+    return *found->second;
+  }
+
+  void check_geometry(const Value& module, const std::string& name) const {
+    const Node& convolution = node(name);
+    const ConvGeometry& geometry = convolution.geometry;
+    for (const auto& [key, expected] : {std::pair{"stride", geometry.stride}, std::pair{"padding", geometry.padding},
+                                        std::pair{"dilation", geometry.dilation}}) {
+      const Value* sides = module.find(key);
+      if (sides == nullptr) continue;
+      for (const Value* side : sides->items) {
+        if (side->integer != expected) refuse(name, fmt::format("has a {} of {}", key, side->integer));
+      }
+    }
+    const Value* parameters = module.find("_parameters");
+    if (convolution.bias < 0 && parameters != nullptr && parameters->find("bias") != nullptr)
+      refuse(name, "has a bias");
+  }
+
+  void check_epsilon(const Value& module, const std::string& name) const {
+    const Value* epsilon = module.find("eps");
+    if (epsilon != nullptr && static_cast<float>(epsilon->real) != kNormEpsilon) {
+      fail(ErrorKind::data, "{}: {} has an eps of {}, and yolamp's batch norm has {}, as Ultralytics' does by default.",
+           file_, name, epsilon->real, kNormEpsilon);
+    }
+  }
+
+  [[noreturn]] void refuse_fused(std::string_view name) const {
+    fail(ErrorKind::data,
+         "{}: this model is fused: {} has no batch norm. Ultralytics fuses a model when it predicts or validates, so "
+         "use the best.pt or last.pt that training saved.",
+         file_, name);
+  }
+
+  [[noreturn]] void refuse(std::string_view name, std::string_view difference) const {
+    fail(ErrorKind::data,
+         "{}: {} {}, unlike the model that its YAML describes. A model that was pruned or changed in Python after it "
+         "was built cannot be loaded.",
+         file_, name, difference);
+  }
+
+  const Graph& graph_;
+  std::string_view file_;
+  std::map<std::string, const Node*> nodes_;
+};
+
+}  // namespace
+
+bool is_ultralytics(const Value& model) {
+  return model.module.starts_with("ultralytics.") && !model.is_mapping() && model.find("yaml") != nullptr;
+}
+
+void describe_ultralytics(const Value& model, const std::string& file, Weights& weights) {
+  weights.architecture = architecture_text(*model.find("yaml"), file, keys_from_modules(model));
+  const Graph graph = build_graph({file + " (its architecture)", weights.architecture}, {.from_weights = true});
+  const Comparison comparison(graph, file);
+  if (const Value* layers = descendant(model, "model")) comparison.check_module(*layers, "model");
+  comparison.check_tensors(weights.tensors);
+  // The profiler that counts FLOPs leaves its counters in some checkpoints.
+  std::erase_if(weights.tensors, [&](const auto& entry) {
+    return comparison.is_unused(entry.first) || entry.first.ends_with("total_ops") ||
+           entry.first.ends_with("total_params");
+  });
+}
+
+}  // namespace yolamp

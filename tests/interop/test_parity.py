@@ -1,0 +1,153 @@
+"""Our models against Ultralytics' own: their parameters, and one whole step in float64."""
+
+import functools
+import json
+import os
+
+import cv2
+import numpy as np
+import pytest
+import torch
+from safetensors.numpy import load_file, save_file
+from trained import FAMILIES, write_dataset
+from ultralytics.cfg import get_cfg
+from ultralytics.nn.tasks import parse_model, yaml_model_load
+from ultralytics.utils import ROOT
+from ultralytics.utils.ops import xyxy2xywh
+
+GAINS = {"box": 7.5, "cls": 0.5, "dfl": 1.5}
+
+
+@pytest.mark.parametrize(
+    "ours, theirs",
+    [("yolov5{}u", "v5/yolov5{}"), ("yolov8{}", "v8/yolov8{}"), ("yolo11{}", "11/yolo11{}"), ("yolo26{}", "26/yolo26{}")],
+)
+@pytest.mark.parametrize("scale", "nsmlx")
+def test_parameters_have_the_same_names_shapes_and_count(program, ours, theirs, scale):
+    path = ROOT / "cfg/models" / f"{theirs.format(scale)}.yaml"
+    with torch.device("meta"):
+        layers, _ = parse_model(yaml_model_load(path), 3, verbose=False)
+    shapes = {
+        f"model.{name}": list(tensor.shape)
+        for name, tensor in layers.state_dict().items()
+        if not name.endswith(("num_batches_tracked", "dfl.conv.weight"))
+    }
+    expected = {"count": sum(parameter.numel() for parameter in layers.parameters()), "shapes": shapes}
+    # Both the built-in model, and Ultralytics' own file.
+    built = json.loads(program("tests/step")("shapes", ours.format(scale), path).stdout)
+    assert list(built.values()) == [expected, expected]
+
+
+@pytest.fixture(scope="module")
+def batch(tmp_path_factory):
+    """Photographs stretched as no checkpoint saw them. One has no labels, and one a box smaller than a cell."""
+    folder = write_dataset(tmp_path_factory.mktemp("batch") / "photos").parent
+    stems = ["bus", "bus-mirrored", "zidane"]
+    images = [cv2.resize(cv2.imread(str(folder / "images" / f"{stem}.jpg")), (128, 96))[..., ::-1] for stem in stems]
+    rows = [[i, *row] for i in (0, 2) for row in np.loadtxt(folder / "labels" / f"{stems[i]}.txt")]
+    rows.append([2, 3, 0.81, 0.33, 0.03, 0.05])
+    tensors = {"images": np.stack(images), "targets": np.float32(rows), "gains": np.float32(list(GAINS.values()))}
+    save_file(tensors, folder / "batch.safetensors")
+    return folder / "batch.safetensors"
+
+
+@functools.cache
+def reference_step(weights, batch):
+    tensors = {name: torch.from_numpy(values).double() for name, values in load_file(batch).items()}
+    images, targets = tensors["images"].permute(0, 3, 1, 2) / 255, tensors["targets"]
+    saved = torch.load(weights, weights_only=False)
+    model = (saved["ema"] or saved["model"]).double().requires_grad_()
+    model.args, model.criterion = get_cfg(overrides=GAINS), None
+    head = model.model[-1]
+    head.shape = None  # forgets the grid that it cached in 16 bits
+    torch.set_default_dtype(torch.float64)  # the loss makes tensors of its own
+    try:
+        with torch.no_grad():
+            logits = model.eval()(images)[1]
+            rows = head._inference(logits["one2one"] if head.end2end else logits).transpose(1, 2)
+        labels = {"batch_idx": targets[:, 0], "cls": targets[:, 1], "bboxes": targets[:, 2:]}
+        loss, terms = model.train()({"img": images, **labels})
+        loss.sum().backward()
+    finally:
+        torch.set_default_dtype(torch.float32)
+    result = {"boxes": xyxy2xywh(rows[..., :4]) if head.end2end else rows[..., :4], "scores": rows[..., 4:]}
+    result["loss"] = terms
+    result |= {f"grad.{name}": p.grad for name, p in model.named_parameters() if ".dfl." not in name}
+    result |= {f"after.{name}": buffer for name, buffer in model.named_buffers() if ".running_" in name}
+    return {name: tensor.numpy() for name, tensor in result.items()}
+
+
+def expect_the_same_step(step, weights, device, batch, result, environment=None):
+    expected = reference_step(weights, batch)
+    norm = np.linalg.norm
+    scores = expected["scores"]
+    assert norm(scores[0] - scores[2]) > 0.1 * norm(scores[0]), "the checkpoint ignores the image"
+
+    step("run", weights, device, batch, result, env=environment)
+    actual = load_file(result)
+    rows = actual.pop("predictions").reshape(*scores.shape[:2], -1)
+    actual |= {"boxes": rows[..., :4], "scores": rows[..., 4:5] * rows[..., 5:]}
+    assert actual.keys() == expected.keys()
+
+    # Some gradients are truly zero, so each may also be off by 1e-6 of the whole.
+    whole = norm([norm(values) for name, values in expected.items() if name.startswith("grad.")])
+    errors = {
+        name: norm(actual[name] - values) / (norm(values) + (1e-3 * whole if name.startswith("grad.") else 0))
+        for name, values in expected.items()
+    }
+    errors["loss"] = np.max(abs(actual["loss"] / expected["loss"] - 1))
+    errors["scores.largest"] = np.max(abs(actual["scores"] - scores))
+    for group in ("boxes", "scores", "loss", "grad", "after"):
+        print(f"{group}: {max(error for name, error in errors.items() if name.startswith(group)):.1e}")
+    assert not {name: error for name, error in errors.items() if not error <= 1e-3}
+
+
+@pytest.fixture(params=["cpu", "simulated"])
+def backend(request, simulator_is_built):
+    """The suffix of the executables, the device and their environment."""
+    if request.param == "cpu":
+        return "", "cpu", None
+    if not simulator_is_built:
+        pytest.skip("this build has no CUDA, and so no simulated GPU")
+    return "-sim", "0", {name: value for name, value in os.environ.items() if name != "CUDA_VISIBLE_DEVICES"}
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_outputs_losses_and_gradients_match(program, checkpoint, batch, tmp_path, backend, family):
+    suffix, device, environment = backend
+    step = program(f"tests/step{suffix}")
+    expect_the_same_step(step, checkpoint(family), device, batch, tmp_path / "result", environment)
+
+
+def silu_in_sppf(model):
+    """As releases before 8.4 built SPPF, and the published yolov8n.pt and yolo11n.pt have it."""
+    pool = next(layer for layer in model.model if type(layer).__name__ == "SPPF")
+    pool.cv1.act = torch.nn.SiLU()
+    del pool.n, pool.add, model.yaml["channels"]
+    model.yaml["ch"] = 3
+
+
+def release_8_0(model):
+    silu_in_sppf(model)
+    del model.yaml["scales"], model.yaml["scale"], model.yaml["yaml_file"]
+    model.yaml.update(depth_multiple=0.33, width_multiple=0.25)
+
+
+@pytest.mark.parametrize("family, change", [("yolov8n", release_8_0), ("yolo11n", silu_in_sppf)])
+def test_an_older_checkpoint_computes_what_its_modules_do(program, checkpoint, batch, tmp_path, family, change):
+    saved = torch.load(checkpoint(family), weights_only=False)
+    change(saved["model"])
+    torch.save(saved, tmp_path / "old.pt")
+    expect_the_same_step(program("tests/step"), tmp_path / "old.pt", "cpu", batch, tmp_path / "result")
+
+
+@pytest.mark.parametrize("precision", ["fp16", "bf16"])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_the_self_check_accepts_each_precision(program, checkpoint, backend, family, precision):
+    suffix, device, environment = backend
+    yolamp = program("tests/yolamp-sim" if suffix else "bin/yolamp")
+    options = ["--weights", checkpoint(family), "--device", device, "--imgsz", 64, "--batch-size", 2]
+    report = json.loads(yolamp("doctor", *options, "--amp", precision, "--json", env=environment).stdout)
+    examined = report["devices"][0] if suffix else report["cpu"]
+    assert examined["usable"], examined["reason"]
+    assert examined["amp"]["checked"] and examined["amp"]["selected"] == precision

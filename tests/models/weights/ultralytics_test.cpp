@@ -1,0 +1,160 @@
+#include <algorithm>
+
+#include "models/graph/architecture.h"
+#include "tests/models/weights/torch_files.h"
+
+namespace yolamp::testing::torch_files {
+namespace {
+
+std::string real(double value) {
+  const std::string bytes = raw<double>({value});
+  return "G" + std::string(bytes.rbegin(), bytes.rend());
+}
+
+// Every element is the storage's second.
+std::string ones(const Sizes& shape) { return tensor(shape, Sizes(shape.size()), 1); }
+
+std::string part(const std::string& name, const Strings& children = {}, Strings attributes = {}) {
+  attributes.push_back(entry("_modules", dict(children)));
+  return module(attributes, "ultralytics.nn.modules\n" + name);
+}
+
+std::string sequence(const Strings& items) {
+  Strings children;
+  for (const std::string& item : items) children.push_back(entry(std::to_string(children.size()), item));
+  return part("Sequential", children);
+}
+
+std::string conv2d(const Sizes& shape, bool bias, int stride = 1) {
+  return part("Conv2d", {},
+              {entry("_parameters", dict({entry("weight", ones(shape)), entry("bias", bias ? ones({shape[0]}) : "N")})),
+               entry("stride", sizes({stride, stride}))});
+}
+
+struct ConvStyle {
+  std::string activation = "SiLU";
+  double epsilon = 1e-3;
+  int stride = 1;
+  bool fused = false;
+};
+
+std::string conv(const Sizes& shape, const ConvStyle& style = {}) {
+  const std::string each = ones({shape[0]});
+  const std::string norm = part(
+      "BatchNorm2d", {},
+      {entry("_parameters", dict({entry("weight", each), entry("bias", each)})),
+       entry("_buffers", dict({entry("running_mean", each), entry("running_var", each), entry("total_ops", each)})),
+       entry("eps", real(style.epsilon))});
+  Strings children{entry("conv", conv2d(shape, style.fused, style.stride)), entry("act", part(style.activation))};
+  if (!style.fused) children.push_back(entry("bn", norm));
+  return part("Conv", children);
+}
+
+// A Conv, an SPPF and a head of one level, with 16 channels, 2 classes and 1 bin.
+struct Made {
+  std::string stem = conv({16, 3, 1, 1});
+  std::string pool_activation = "Identity";
+  std::string pool_name = "SPPF";
+  std::string head_name = "Detect";
+  bool separable = false;
+  bool twin = false;
+  Strings pool_attributes, head_attributes;
+
+  std::string head() const {
+    const std::string full = conv({16, 16, 3, 3});
+    const std::string stage = separable ? sequence({conv({16, 1, 3, 3}), conv({16, 16, 1, 1})}) : full;
+    const std::string boxes = sequence({sequence({full, full, conv2d({4, 16, 1, 1}, true)})});
+    const std::string scores = sequence({sequence({stage, stage, conv2d({2, 16, 1, 1}, true)})});
+    Strings children{entry("cv2", boxes), entry("cv3", scores)};
+    if (twin) children.insert(children.end(), {entry("one2one_cv2", boxes), entry("one2one_cv3", scores)});
+    return part(head_name, children, head_attributes);
+  }
+
+  // As a run leaves it that was killed on Windows.
+  std::string checkpoint() const {
+    const auto row = [](const std::string& from, const std::string& name, const std::string& argument) {
+      return list({from, integer(1), text(name), list({argument})});
+    };
+    const std::string yaml = dict(
+        {entry("nc", integer(2)), entry("reg_max", integer(1)), entry("scale", text("s")), entry("activation", "N"),
+         entry("scales", dict({entry("n", list({integer(1), real(0.25), integer(1024)})),
+                               entry("s", list({integer(1), real(0.5), integer(1024)}))})),
+         entry("backbone", list({row(integer(-1), "Conv", integer(32)), row(integer(-1), pool_name, integer(32))})),
+         entry("head", list({row(list({integer(1)}), head_name, text("nc"))})),
+         entry("yaml_file", call("pathlib\nWindowsPath", {text("C:\\"), text("tiny.yaml")}))});
+    const std::string pool =
+        part(pool_name, {entry("cv1", conv({8, 16, 1, 1}, {pool_activation})), entry("cv2", conv({16, 32, 1, 1}))},
+             pool_attributes);
+    const std::string model = part("DetectionModel", {entry("model", sequence({stem, pool, head()}))},
+                                   {entry("yaml", yaml), entry("names", list({text("no"), text("02146")}))});
+    return dict({entry("model", "N"), entry("ema", model),
+                 entry("optimizer", dict({entry("state", dict({integer(0) + ones({1'000'000'000})}))})),
+                 entry("train_args", dict({entry("imgsz", integer(320))}))});
+  }
+};
+
+class UltralyticsCheckpoint : public TorchCheckpoint {
+ protected:
+  Graph graph_of(const Made& made) const {
+    return build_graph({"made", read(made.checkpoint()).architecture}, {.from_weights = true});
+  }
+  ::testing::AssertionResult refuses_model(const Made& made, std::string_view cause) const {
+    return fails_with([&] { read(made.checkpoint()); }, ErrorKind::data, {"x.pt", cause});
+  }
+};
+
+const Node& node_named(const Graph& graph, const std::string& name) {
+  return graph.nodes.at(std::ranges::find(graph.nodes, name, &Node::name) - graph.nodes.begin());
+}
+
+TEST_F(UltralyticsCheckpoint, GivesTheEmaOfAnInterruptedRun) {
+  const Weights weights = read(Made{}.checkpoint());
+  EXPECT_EQ(weights.names, (Strings{"no", "02146"}));
+  EXPECT_EQ(weights.image_size, 320);
+  EXPECT_EQ(weights.tensors.size(), 7U * 5 + 2 * 2);  // seven Convs and two layers of logits
+  const Graph graph = graph_of({});
+  EXPECT_EQ(graph.nodes.at(1).channels.count(), 16);
+  EXPECT_EQ(graph.head.bins, 1);
+  EXPECT_EQ(graph.head.kind, HeadKind::anchor_free);
+}
+
+TEST_F(UltralyticsCheckpoint, TakesFromTheModulesWhatTheYamlDoesNotTell) {
+  EXPECT_TRUE(node_named(graph_of({}), "model.1.cv1.bn").activation == Activation::identity());
+  EXPECT_TRUE(node_named(graph_of({.pool_activation = "SiLU"}), "model.1.cv1.bn").activation == Activation{});
+  EXPECT_EQ(node_named(graph_of({.separable = true}), "model.2.cv3.0.0.0.conv").geometry.groups, 16);
+  EXPECT_EQ(graph_of({.twin = true}).head.kind, HeadKind::twin);
+}
+
+TEST_F(UltralyticsCheckpoint, DropsASecondBranchThatWasSwitchedOff) {
+  const Made made{.twin = true, .head_attributes = {entry("_end2end", "\x89")}};
+  EXPECT_EQ(graph_of(made).head.kind, HeadKind::anchor_free);
+  EXPECT_EQ(read(made.checkpoint()).tensors, read(Made{}.checkpoint()).tensors);
+}
+
+TEST_F(UltralyticsCheckpoint, RefusesOtherTasksAndModulesByName) {
+  EXPECT_TRUE(refuses_model({.head_name = "Segment"}, "for segmentation"));
+  EXPECT_TRUE(refuses_model({.head_name = "Pose"}, "for pose estimation"));
+  EXPECT_TRUE(refuses_model({.head_name = "v10Detect"}, "v10Detect"));
+  EXPECT_TRUE(refuses_model({.pool_name = "SPPELAN"}, "SPPELAN"));
+  EXPECT_TRUE(refuses_model({.stem = part("GhostConv")}, "model.0 is a module of the class GhostConv"));
+  EXPECT_TRUE(refuses_model({.stem = conv({16, 3, 1, 1}, {"Mish"})}, "model.0.act is a module of the class Mish"));
+}
+
+TEST_F(UltralyticsCheckpoint, RefusesModulesThatDifferFromTheYaml) {
+  const Sizes shape{16, 3, 1, 1};
+  EXPECT_TRUE(refuses_model({.stem = conv(shape, {.fused = true})}, "this model is fused"));
+  EXPECT_TRUE(refuses_model({.stem = conv(shape, {.epsilon = 1e-5})}, "model.0.bn has an eps of 1e-05"));
+  EXPECT_TRUE(refuses_model({.stem = conv(shape, {.stride = 2})}, "model.0.conv has a stride of 2"));
+  EXPECT_TRUE(refuses_model({.stem = conv(shape, {"ReLU"})}, "model.0 has the activation nn.ReLU()"));
+  EXPECT_TRUE(refuses_model({.stem = conv({12, 3, 1, 1})}, "model.0.conv.weight has the shape 12 x 3 x 1 x 1"));
+  EXPECT_TRUE(refuses_model({.stem = sequence({conv(shape)})}, "model.0.0.conv is an extra module"));
+  EXPECT_TRUE(refuses_model({.stem = part("Identity")}, "model.0.conv.weight is missing"));
+  EXPECT_TRUE(refuses_model({.pool_attributes = {entry("add", "\x88")}}, "model.1 has a shortcut"));
+}
+
+TEST_F(UltralyticsCheckpoint, SurvivesMutation) {
+  expect_only_data_errors(Made{}.checkpoint(), 300, [&](const std::string& root) { read(root); });
+}
+
+}  // namespace
+}  // namespace yolamp::testing::torch_files
