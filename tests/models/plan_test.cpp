@@ -98,16 +98,16 @@ TEST_F(Plan, MatchesTheReferenceStep) {
   expect_reference_step(*cpu_);
 }
 
-class AnyPlan : public Plan, public ::testing::WithParamInterface<std::string_view> {
+class AnyPlan : public Plan, public ::testing::WithParamInterface<bool> {
  protected:
   AnyPlan() {
-    graph_ = build_graph({"model", std::string(GetParam())});
+    graph_ = build_graph({"model", std::string(GetParam() ? kSliced : kTangle)});
     tensors_ = fresh_tensors(graph_, 3);
   }
 };
 
-INSTANTIATE_TEST_SUITE_P(, AnyPlan, ::testing::Values(kTangle, kSliced),
-                         [](const auto& model) { return model.param == kTangle ? "tangle" : "sliced"; });
+INSTANTIATE_TEST_SUITE_P(, AnyPlan, ::testing::Bool(),
+                         [](const auto& model) { return model.param ? "sliced" : "tangle"; });
 
 TEST_P(AnyPlan, EachWeightsGradientMatchesFiniteDifferences) {
   // The other two terms treat parts of themselves as constants.
