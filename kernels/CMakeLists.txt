@@ -24,6 +24,6 @@ if(YOLAMP_WERROR)
 endif()
 target_compile_options(yolamp_gpu PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${nvcc_options}>")
 # A fused multiply-add could move a target across a cell's border in one kernel and not in the next.
-set_property(SOURCE cuda/ops/anchor_loss.cu PROPERTY COMPILE_OPTIONS --fmad=false)
+set_property(SOURCE cuda/ops/anchor_loss.cu cuda/ops/free_loss.cu PROPERTY COMPILE_OPTIONS --fmad=false)
 set_property(SOURCE cuda/survey.cpp PROPERTY COMPILE_DEFINITIONS YOLAMP_CUDA_ARCHITECTURES="${YOLAMP_CUDA_ARCHITECTURES}")
 add_custom_command(TARGET yolamp_gpu POST_BUILD COMMAND ${CMAKE_COMMAND} -E echo "Built with ${YOLAMP_CARDS}" VERBATIM)

@@ -2,6 +2,7 @@
 
 #include "common/error.h"
 #include "kernels/cuda/cudnn/convolution.h"
+#include "kernels/cuda/ops/free_ops.h"
 #include "kernels/cuda/ops/ops.h"
 #include "kernels/cuda/uploader.h"
 #include "kernels/discovery/choice.h"
@@ -67,8 +68,8 @@ class CudaBackend final : public Backend {
   void run(const op::AttentionBackward& /*op*/) override { fail(ErrorKind::internal, "This op is not implemented."); }
   void run(const op::AnchorLoss& op) override { enqueue(stream_, op); }
   void run(const op::AnchorDecode& op) override { enqueue(stream_, op); }
-  void run(const op::FreeLoss& /*op*/) override { fail(ErrorKind::internal, "This op is not implemented."); }
-  void run(const op::FreeDecode& /*op*/) override { fail(ErrorKind::internal, "This op is not implemented."); }
+  void run(const op::FreeLoss& op) override { enqueue(stream_, op); }
+  void run(const op::FreeDecode& op) override { enqueue(stream_, op); }
   void run(const op::Update& op) override { enqueue(stream_, op); }
 
  private:
