@@ -16,13 +16,16 @@ struct LabelledImage {
   int height = 0;
   std::vector<Annotation> annotations;
   std::optional<uint64_t> shapes_seed;  // set if the image is generated; `path` is then only a name
+  std::string coco_id;                  // as JSON text, if it comes from a COCO JSON
 };
 
 using Split = std::vector<LabelledImage>;
 
 struct Dataset {
   std::vector<std::string> names;
-  Split train, val, test;  // sorted by path; empty unless asked for
+  Split train, val, test;  // sorted by path, or by COCO id; empty unless asked for
+  // If the first split asked for is a COCO JSON: each class's id there as JSON text, or empty if it has none.
+  std::vector<std::string> category_ids;
 };
 
 struct DatasetOptions {

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <opencv2/imgcodecs.hpp>
 #include <opencv2/imgproc.hpp>
+#include <ranges>
 
-#include "common/error.h"
+#include "common/files.h"
+#include "common/text.h"
 #include "data/images/opencv.h"
 
 namespace yolamp {
@@ -25,6 +27,37 @@ void draw_target(cv::Mat& tile, const Target& target, const std::string& name) {
   const cv::Scalar colour = class_colour(target.class_id);
   cv::rectangle(tile, corner, {cvRound(box.x2), cvRound(box.y2)}, colour);
   cv::putText(tile, name, corner + cv::Point(2, 11), cv::FONT_HERSHEY_SIMPLEX, 0.35, colour, 1, cv::LINE_AA);
+}
+
+// OpenCV's fonts have only ASCII. Western accents are left off, and a name in another script gives way to its number.
+std::string drawable(std::string_view name, int class_id) {
+  constexpr std::string_view kFromU00C0 = "AAAAAAACEEEEIIIIDNOOOOOxOUUUUYPsaaaaaaaceeeeiiiidnooooo/ouuuuypy";
+  std::string text;
+  for (size_t i = 0; i < name.size(); ++i) {
+    if (name[i] == '\xC3' && i + 1 < name.size()) {
+      text += kFromU00C0[static_cast<uint8_t>(name[++i]) % kFromU00C0.size()];
+    } else if (static_cast<uint8_t>(name[i]) < 0x80) {
+      text += name[i];
+    } else {
+      return fmt::format("class {}", class_id);
+    }
+  }
+  return text;
+}
+
+// On a plate of `colour` above `corner`, moved as far as it takes to stay in sight.
+void draw_label(cv::Mat& rgb, const std::string& text, cv::Point corner, const cv::Scalar& colour, int thickness) {
+  const double scale = std::max(0.4, thickness / 4.0);
+  const int stroke = std::max(1, thickness / 2);
+  int descent = 0;
+  const cv::Size size = cv::getTextSize(text, cv::FONT_HERSHEY_SIMPLEX, scale, stroke, &descent);
+  const cv::Size plate(size.width + 2 * thickness, size.height + descent + thickness);
+  const cv::Point origin(std::max(0, std::min(corner.x - thickness / 2, rgb.cols - plate.width)),
+                         std::max(0, corner.y - plate.height));
+  cv::rectangle(rgb, cv::Rect(origin, plate), colour, cv::FILLED);
+  const bool light = colour.dot({0.299, 0.587, 0.114}) > 140;
+  cv::putText(rgb, text, origin + cv::Point(thickness, size.height + thickness), cv::FONT_HERSHEY_SIMPLEX, scale,
+              cv::Scalar::all(light ? 0 : 255), stroke, cv::LINE_AA);
 }
 
 }  // namespace
@@ -52,6 +85,55 @@ std::string batch_picture(const Batch& batch, std::span<const std::string> names
   std::vector<uint8_t> bytes;
   require(cv::imencode(".jpg", sheet, bytes), "a picture can be encoded");
   return {bytes.begin(), bytes.end()};
+}
+
+void draw_detections(Image& image, std::span<const Detection> detections, std::span<const std::string> names,
+                     const DrawOptions& options) {
+  keep_opencv_serial();
+  cv::Mat rgb = as_mat(image);
+  const int thickness = options.thickness > 0 ? options.thickness : std::max(1, (rgb.cols + rgb.rows) / 550);
+  // The most confident end up on top.
+  for (const auto& [box, class_id, confidence] : std::views::reverse(detections)) {
+    const cv::Scalar bgr = class_colour(class_id);
+    const cv::Scalar colour(bgr[2], bgr[1], bgr[0]);
+    const cv::Point corner(cvRound(box.x1), cvRound(box.y1));
+    cv::rectangle(rgb, corner, {cvRound(box.x2), cvRound(box.y2)}, colour, thickness);
+    if (!options.names) continue;
+    const std::string name = drawable(names[class_id], class_id);
+    draw_label(rgb, options.confidences ? fmt::format("{} {:.2f}", name, confidence) : name, corner, colour, thickness);
+  }
+}
+
+Image crop(const Image& image, const Box& box) {
+  const int left = std::clamp(cvFloor(box.x1), 0, image.size.width - 1);
+  const int top = std::clamp(cvFloor(box.y1), 0, image.size.height - 1);
+  Image part({std::clamp(cvCeil(box.x2), left + 1, image.size.width) - left,
+              std::clamp(cvCeil(box.y2), top + 1, image.size.height) - top});
+  const size_t row_bytes = size_t{3} * part.size.width;
+  for (int y = 0; y < part.size.height; ++y) {
+    std::copy_n(&image.pixels[size_t{3} * ((top + y) * image.size.width + left)], row_bytes,
+                &part.pixels[y * row_bytes]);
+  }
+  return part;
+}
+
+void write_image(const std::filesystem::path& path, Image image) {
+  keep_opencv_serial();
+  const std::string extension = lower_case(path.extension().string());
+  cv::Mat pixels = as_mat(image);
+  cv::cvtColor(pixels, pixels, cv::COLOR_RGB2BGR);
+  std::vector<uint8_t> bytes;
+  bool encoded = false;
+  try {
+    encoded = cv::imencode(cv::haveImageWriter(extension) ? extension : ".jpg", pixels, bytes);
+  } catch (const cv::Exception&) {
+    encoded = false;
+  }
+  if (!encoded) {
+    fail(ErrorKind::write, "{}: cannot write {}x{} pixels in this format. Use --nosave.", path.string(), pixels.cols,
+         pixels.rows);
+  }
+  write_atomically(path, std::string_view(reinterpret_cast<const char*>(bytes.data()), bytes.size()));
 }
 
 }  // namespace yolamp

@@ -18,9 +18,15 @@ std::string usage(std::span<const Command> commands) {
   return text + "\n'yolamp COMMAND --help' lists a command's flags.\n";
 }
 
+void print(const std::string& text) {
+  if (std::fputs(text.c_str(), stdout) < 0 || std::fflush(stdout) != 0)
+    fail(ErrorKind::write, "cannot write to standard output.");
+}
+
 // What goes to standard output.
 std::string dispatch(const std::vector<std::string>& arguments) {
-  const std::vector<Command> commands{train_command(), val_command(), bench_command(), doctor_command()};
+  const std::vector<Command> commands{train_command(), val_command(), detect_command(), bench_command(),
+                                      doctor_command()};
   if (arguments.empty()) fail(ErrorKind::usage, "a command is needed.\n{}", usage(commands));
   const std::string& name = arguments.front();
   if (name == "--help" || name == "-h" || name == "help") return usage(commands);
@@ -32,7 +38,10 @@ std::string dispatch(const std::vector<std::string>& arguments) {
     const Invocation invocation = parse_flags(command, {arguments.begin() + 1, arguments.end()});
     if (!invocation.help.empty()) return invocation.help;
     const Output output = command.run(invocation.values);
-    return invocation.json ? output.json : output.text;
+    const std::string& text = invocation.json ? output.json : output.text;
+    if (!output.error) return text;
+    print(text);
+    throw Error(*output.error);
   }
   fail(ErrorKind::usage, "unknown command '{}'.{} The commands are: {}.", name, did_you_mean(name, names), join(names));
 }
@@ -51,9 +60,7 @@ int run_cli(const std::vector<std::string>& arguments) {
   static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
   static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));
   try {
-    const std::string output = dispatch(arguments);
-    if (std::fputs(output.c_str(), stdout) < 0 || std::fflush(stdout) != 0)
-      fail(ErrorKind::write, "cannot write to standard output.");
+    print(dispatch(arguments));
     return 0;
   } catch (const Error& error) {
     return report(error.kind(), error.what());

@@ -35,6 +35,11 @@ constexpr auto kRefusals = std::to_array<Refusal>({
     {"--quad", "there is no quad loader"},
     {"--local_rank", "yolamp is not started through PyTorch's launcher"},
     {"--augment", "there is no test-time augmentation"},
+    {"--view-img", "yolamp opens no windows. Look at the pictures that detect writes"},
+    {"--vid-stride", "detect reads images, not videos"},
+    {"--visualize", "feature maps are not drawn"},
+    {"--save-csv", "use --json or --save-txt"},
+    {"--dnn", "ONNX files are for other programs to run. Give --weights a .safetensors or .pt"},
 });
 
 std::vector<std::string> names_of(const OptionSpec& spec) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "trainer/options/option_values.h"
 
 namespace yolamp {
@@ -8,6 +10,7 @@ namespace yolamp {
 struct Output {
   std::string text;
   std::string json;
+  std::optional<Error> error;  // of work that was only partly done; reported after the output
 };
 
 struct Command {
@@ -19,6 +22,7 @@ struct Command {
 
 Command train_command();
 Command val_command();
+Command detect_command();
 Command bench_command();
 Command doctor_command();
 

@@ -1,27 +1,34 @@
 #include <nlohmann/json.hpp>
 
+#include "common/files.h"
 #include "common/log.h"
-#include "trainer/amp/op_check.h"
+#include "common/text.h"
 #include "trainer/commands/commands.h"
-#include "trainer/recipe.h"
-#include "trainer/setup.h"
+#include "trainer/commands/inference.h"
+#include "trainer/evaluation/coco_results.h"
+#include "trainer/evaluation/validate.h"
+#include "trainer/options/train_options.h"
+#include "trainer/run/run_folder.h"
 
 namespace yolamp {
+namespace fs = std::filesystem;
 namespace {
 
 using enum OptionSpec::Arity;
 using Json = nlohmann::ordered_json;
 
+constexpr std::string_view kInRunFolder = "PROJECT/NAME/predictions.json";
+
 constexpr auto kSpecs = std::to_array<OptionSpec>({
-    {"weights", one, "", "Our .safetensors, or a YOLOv5 .pt"},
-    {"data", one, "", "A data YAML, or a folder that holds one; 'shapes' is built in"},
+    {"weights", one, "", "Our .safetensors, or a YOLOv5 or Ultralytics .pt"},
+    {"data", one, "", "A data YAML, a COCO JSON, or a folder that holds either; 'shapes' is built in"},
     {"data_root", one, "", "Overrides the data YAML's path:"},
     {"task", one, "val", "The split: val, test or train"},
     {"imgsz", one, "", "The long side of an image, in pixels; by default the trained size, else 640",
      "--img,--img-size"},
     {"batch_size", one, "32", "Images per batch", "--batch"},
     {"conf_thres", one, "0.001", "The lowest confidence that counts", "--conf"},
-    {"iou_thres", one, "0.6", "The IoU above which NMS drops a box", "--iou"},
+    {"iou_thres", one, "", "The IoU above which NMS drops a box; by default 0.6 for YOLOv5, else 0.7", "--iou"},
     {"max_det", one, "300", "The most detections per image"},
     {"single_cls", flag, "", "Treats all classes as one"},
     {"device", one, "auto", "auto, cpu, an index such as 0 or cuda:0, GPU-<uuid> or MIG-<uuid>"},
@@ -29,30 +36,67 @@ constexpr auto kSpecs = std::to_array<OptionSpec>({
     {"half", flag, "", "The same as --amp fp16"},
     {"no_self_check", flag, "", "Skips the check of the device and the precision"},
     {"workers", one, "8", "The most threads that load images"},
-    {"project", one, "", "Has no effect, since val writes no files"},
-    {"name", one, "", "Has no effect"},
-    {"exist_ok", flag, "", "Has no effect"},
+    {"save_json", optional, "", "Writes COCO results to this file; if bare, to PROJECT/NAME/predictions.json", "",
+     kInRunFolder},
+    {"project", one, "runs/val", "For a bare --save-json"},
+    {"name", one, "exp", "Gets a number if it exists"},
+    {"exist_ok", flag, "", "Writes into PROJECT/NAME even if it exists"},
     {"save_conf", flag, "", "Has no effect"},
     {"verbose", flag, "", "Has no effect: each class is always shown"},
 });
 
-// The first 16-bit format that was asked for and works, else fp32.
-DType choose_precision(const OptionValues& values, Backend& backend, const ParameterLayout& layout,
-                       const Shape& images) {
-  const AmpMode mode = values.flag("half") ? AmpMode::fp16 : read_amp_mode(values);
-  for (const auto& [precision, named] : {std::pair{DType::f16, AmpMode::fp16}, std::pair{DType::bf16, AmpMode::bf16}}) {
-    if (mode != named && mode != AmpMode::automatic) continue;
-    const PrecisionSupport support = backend.support(precision);
-    if (!support.usable || (mode == AmpMode::automatic && !support.native)) {
-      log::info("Not in {}: {}.", name_of(precision), support.reason);
-      continue;
-    }
-    if (values.flag("no_self_check")) return precision;
-    const OpCheck check = check_ops(backend, layout, {images, Mode::inference, precision});
-    if (check.passed()) return precision;
-    log::warn("Not in {}: {}.", name_of(precision), check.failure());
+std::string first_few(std::span<const std::string> items) {
+  constexpr size_t kShown = 6;
+  return items.size() <= kShown ? join(items)
+                                : fmt::format("{} and {} more", join(items.first(kShown)), items.size() - kShown);
+}
+
+// Says how the classes were paired, unless they are the same.
+ClassMatch pair_classes(const Model& model, const std::string& data, const std::vector<std::string>& names,
+                        const Split& split) {
+  const std::vector<std::string>& own = model.weights.names;
+  const std::optional<ClassMatch> match = match_classes(own, names);
+  if (!match) {
+    fail(ErrorKind::data,
+         "{} has {} classes, but {} names {}, and no name is in both. Use the data that it was trained for, or "
+         "--single-cls.",
+         model.graph.name, own.size(), data, names.size());
   }
-  return DType::f32;
+  std::vector<bool> known(names.size());
+  std::vector<std::string> renamed;
+  bool moved = own.size() != names.size();
+  for (int id = 0; id < std::ssize(own); ++id) {
+    const int paired = match->to_data[id];
+    moved = moved || paired != id;
+    if (paired < 0) continue;
+    known[paired] = true;
+    if (lower_case(own[id]) != lower_case(names[paired]))
+      renamed.push_back(fmt::format("'{}' as '{}'", own[id], names[paired]));
+  }
+  if (moved) log::info("Classes matched by name: {} of the data's {}.", std::ranges::count(known, true), names.size());
+  if (!renamed.empty()) log::warn("Classes whose names differ are matched by number: {}.", first_few(renamed));
+
+  std::vector<std::string> unknown;
+  for (const LabelledImage& image : split) {
+    for (const Annotation& annotation : image.annotations) {
+      if (!known[annotation.class_id]) unknown.push_back(names[annotation.class_id]);
+      known[annotation.class_id] = true;
+    }
+  }
+  if (!unknown.empty()) log::warn("{} lacks these classes, which score 0: {}.", model.graph.name, first_few(unknown));
+  return *match;
+}
+
+// Settled before the slow work. Empty without --save-json.
+fs::path results_file(const OptionValues& values) {
+  fs::path file = values.text("save_json");
+  if (file == kInRunFolder) {
+    file = make_numbered_folder(fs::path(values.text("project")) / values.text("name"), values.flag("exist_ok")) /
+           file.filename();
+  }
+  if (!file.empty()) require_replaceable_results(file);
+  if (file.has_parent_path()) make_folders(file.parent_path());
+  return file;
 }
 
 Json json_of(const Scores& scores) {
@@ -60,8 +104,9 @@ Json json_of(const Scores& scores) {
           {"recall", scores.recall}, {"images", scores.images},     {"boxes", scores.boxes}};
 }
 
-Output output_of(const Metrics& metrics, std::span<const std::string> names) {
+Output output_of(const Metrics& metrics, std::span<const std::string> names, const fs::path& results) {
   Json json = json_of(metrics.all);
+  if (!results.empty()) json["predictions"] = results.string();
   json["classes"] = Json::array();
   for (size_t i = 0; i < metrics.classes.size(); ++i) {
     json["classes"].emplace_back(Json{{"class", i}, {"name", names[i]}}).update(json_of(metrics.classes[i]));
@@ -75,48 +120,46 @@ Output val(const OptionValues& values) {
   }
   const size_t task = values.choice("task", {"train", "val", "test"});
   const int batch_size = values.integer("batch_size", 1, kMaxBatchSize);
-  ValidationOptions options{
-      .nms = {static_cast<float>(values.number("conf_thres", 0, 1)),
-              static_cast<float>(values.number("iou_thres", 0, 1)), values.integer("max_det", 1, 30000)},
-      .single_class = values.flag("single_cls")};
-  const std::unique_ptr<Backend> backend = open_trusted_backend({values.text("device")}, !values.flag("no_self_check"));
-  const Model model = trained_model(read_weights(values.text("weights")), values.text("weights"));
-  const Graph& graph = model.graph;
-  const int trained_size = model.weights.image_size > 0 ? model.weights.image_size : 640;
-  const int image_size =
-      fit_image_size(graph, values.flag("imgsz") ? values.integer("imgsz", 1, kMaxImageSize) : trained_size);
+  const bool single_class = values.flag("single_cls");
+  const Inference inference(values);
+  const Graph& graph = inference.model.graph;
+  const int image_size = fit_image_size(
+      graph, values.flag("imgsz") ? values.integer("imgsz", 1, kMaxImageSize) : inference.trained_size());
+  ValidationOptions options{.nms = read_nms(values, nms_options(graph.head.kind)), .single_class = single_class};
 
-  const Dataset dataset = load_dataset(
-      {values.text("data"), values.text("data_root"), task == 0, task == 1, task == 2, options.single_class});
+  const Dataset dataset =
+      load_dataset({values.text("data"), values.text("data_root"), task == 0, task == 1, task == 2, single_class});
   const Split& split = task == 0 ? dataset.train : task == 1 ? dataset.val : dataset.test;
-  if (!options.single_class && std::ssize(dataset.names) != graph.head.classes) {
-    fail(ErrorKind::data, "{} has {} classes, but {} names {}. Use the data that it was trained for, or --single-cls.",
-         graph.name, graph.head.classes, values.text("data"), dataset.names.size());
-  }
-  const ParameterLayout layout(graph, backend->image_channels());
-  const MemoryBudget budget(*backend, layout, {}, image_size);
-  options.images_at_once =
-      budget.largest(Mode::validation, DType::f32, std::min(batch_size, static_cast<int>(split.size())));
-  if (options.images_at_once == 0) budget.require_fit(Mode::validation, DType::f32, 1);
-  options.loss = loss_settings(default_hyperparameters(), graph.head, image_size);
+  if (!single_class) options.match = pair_classes(inference.model, values.text("data"), dataset.names, split);
+  options.images_at_once = inference.images_at_once(image_size, std::min(batch_size, static_cast<int>(split.size())));
+  const DType precision = inference.choose_precision(values, {options.images_at_once, image_size, image_size, 3});
 
-  const DType precision =
-      choose_precision(values, *backend, layout, {options.images_at_once, image_size, image_size, 3});
+  const fs::path file = results_file(values);
+  std::optional<CocoResults> results;
+  if (!file.empty()) {
+    results.emplace(split, dataset.category_ids);
+    options.on_image = [&](int image, std::span<const Detection> detections) { results->set(image, detections); };
+  }
+
   log::info("Validating {} images at {} pixels in {}.", split.size(), image_size, name_of(precision));
-  Parameters parameters(*backend, layout, model.weights.tensors, precision);
-  Runner runner(*backend, layout);
+  Backend& backend = *inference.backend;
+  Parameters parameters(backend, inference.layout, inference.model.weights.tensors, precision);
+  Runner runner(backend, inference.layout);
   Loader loader(split, {.image_size = image_size,
                         .stride = graph.max_stride(),
                         .batch_size = batch_size,
                         .workers = read_workers(values)});
-  Validation result = validate(*backend, runner, parameters, split, loader, options);
-  if (!result.finite && precision != DType::f32) {
-    log::warn("The predictions are not finite in {}, so they are made again in fp32.", name_of(precision));
-    parameters.refresh(DType::f32);
-    result = validate(*backend, runner, parameters, split, loader, options);
+  Validation validation = validate(backend, runner, parameters, split, loader, options);
+  while (!validation.finite) {
+    retreat_to_fp32(parameters);
+    validation = validate(backend, runner, parameters, split, loader, options);
   }
-  if (!result.finite) fail(ErrorKind::data, "{}: these weights give NaN or infinity in fp32.", graph.name);
-  return output_of(result.metrics, dataset.names);
+  if (validation.metrics.all.boxes == 0) log::warn("These images have no labelled boxes, so the scores mean nothing.");
+  if (results) {
+    results->write(file);
+    log::info("COCO results are in {}.", file.string());
+  }
+  return output_of(validation.metrics, dataset.names, file);
 }
 
 }  // namespace

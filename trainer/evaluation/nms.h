@@ -14,13 +14,18 @@ struct NmsOptions {
   int max_detections = 300;
   bool multi_label = true;  // a box may be reported under several classes
   bool suppress = true;     // a twin head needs no suppression, so its most confident predictions are taken as they are
+  bool agnostic = false;    // boxes of different classes suppress each other too
+  std::vector<bool> wanted;  // by class; empty for all
 };
 
 // How a family is validated.
 NmsOptions nms_options(HeadKind head);
+// How a family detects.
+NmsOptions detection_options(HeadKind head);
 
-// From one image's rows of op::AnchorDecode to its detections, most confident first. Classes do not suppress each
-// other.
+bool all_finite(std::span<const float> predictions);
+
+// From one image's rows of op::AnchorDecode to its detections, most confident first.
 std::vector<Detection> non_max_suppression(std::span<const float> rows, int classes, const NmsOptions& options);
 
 }  // namespace yolamp

@@ -18,10 +18,17 @@ std::vector<float> as_one_class(std::span<const float> rows, int classes) {
   return merged;
 }
 
-bool all_finite(std::span<const float> values) {
-  int count = 0;  // no early exit, so that the loop is vectorised
-  for (const float value : values) count |= static_cast<int>(!is_finite(value));
-  return count == 0;
+// In the data's classes and the batch's pixels.
+std::vector<Detection> detections_in(std::span<const float> rows, int classes, const ValidationOptions& options) {
+  if (options.single_class && classes > 1) return non_max_suppression(as_one_class(rows, classes), 1, options.nms);
+  if (!options.match) return non_max_suppression(rows, classes, options.nms);
+  // A class that the data lacks must not use up an image's detections.
+  NmsOptions nms = options.nms;
+  nms.wanted.clear();
+  for (const int id : options.match->to_data) nms.wanted.push_back(id >= 0);
+  std::vector<Detection> detections = non_max_suppression(rows, classes, nms);
+  for (Detection& detection : detections) detection.class_id = options.match->to_data[detection.class_id];
+  return detections;
 }
 
 }  // namespace
@@ -35,9 +42,10 @@ Losses mean_losses(const LossRecord& record) {
 Validation validate(Backend& backend, Runner& runner, Parameters& parameters, const Split& split, Loader& loader,
                     const ValidationOptions& options) {
   const int classes = parameters.layout().graph().head.classes;
-  const bool merge = options.single_class && classes > 1;
+  require(!options.match || (!options.loss && !options.single_class), "matched classes are only scored");
+  const Mode mode = options.loss ? Mode::validation : Mode::inference;
   const auto record = Buffer<LossRecord>::zeros(backend, 1);
-  Scorer scorer(merge ? 1 : classes);
+  Scorer scorer(options.match ? options.match->data_classes : options.single_class ? 1 : classes);
   Validation result;
   Progress progress("validating", loader.batches());
   int done = 0;
@@ -45,20 +53,17 @@ Validation validate(Backend& backend, Runner& runner, Parameters& parameters, co
   while (const Batch* batch = loader.next()) {
     auto placement = batch->placements.begin();
     for (const Input& part : input_of(*batch).in_parts(options.images_at_once)) {
-      runner.run(Mode::validation, part, parameters, {options.loss, record.data()});
+      runner.run(mode, part, parameters, {options.loss.value_or(LossSettings{}), record.data()});
       const std::vector<float> predictions = runner.predictions();
       result.finite = result.finite && all_finite(predictions);
       const size_t per_image = predictions.size() / part.shape.n;
       for (int i = 0; i < part.shape.n; ++i, ++placement) {
-        const auto rows = std::span(predictions).subspan(i * per_image, per_image);
-        std::vector<Detection> detections = merge ? non_max_suppression(as_one_class(rows, classes), 1, options.nms)
-                                                  : non_max_suppression(rows, classes, options.nms);
+        std::vector<Detection> detections =
+            detections_in(std::span(predictions).subspan(i * per_image, per_image), classes, options);
         const LabelledImage& image = split[placement->image];
-        for (Detection& detection : detections) {
-          detection.box = placement->to_image(detection.box)
-                              .clipped(static_cast<float>(image.width), static_cast<float>(image.height));
-        }
+        move_into_image(detections, *placement, image.width, image.height);
         scorer.add(placement->image, detections, image.annotations);
+        if (options.on_image) options.on_image(placement->image, detections);
       }
     }
     progress.update(++done);
@@ -70,16 +75,25 @@ Validation validate(Backend& backend, Runner& runner, Parameters& parameters, co
   return result;
 }
 
+void move_into_image(std::span<Detection> detections, const Placement& placement, int width, int height) {
+  for (Detection& detection : detections) {
+    detection.box = placement.to_image(detection.box).clipped(static_cast<float>(width), static_cast<float>(height));
+  }
+}
+
 std::string metrics_table(const Metrics& metrics, std::span<const std::string> names) {
-  std::string table = fmt::format("{:<20} {:>7} {:>7} {:>9} {:>7} {:>7} {:>8}", "class", "images", "boxes", "precision",
-                                  "recall", "mAP50", "mAP50-95");
-  const auto add_row = [&](std::string_view name, const Scores& scores) {
-    table += fmt::format("\n{:<20} {:>7} {:>7} {:>9.3f} {:>7.3f} {:>7.3f} {:>8.3f}", name, scores.images, scores.boxes,
-                         scores.precision, scores.recall, scores.map50, scores.map50_95);
-  };
-  add_row("all", metrics.all);
+  std::vector<std::pair<std::string_view, Scores>> rows{{"all", metrics.all}};
+  size_t width = 20;
   for (size_t i = 0; i < metrics.classes.size() && metrics.classes.size() > 1; ++i) {
-    if (metrics.classes[i].boxes > 0) add_row(names[i], metrics.classes[i]);
+    if (metrics.classes[i].boxes == 0) continue;
+    rows.emplace_back(names[i], metrics.classes[i]);
+    width = std::max(width, names[i].size());
+  }
+  std::string table = fmt::format("{:<{}} {:>7} {:>7} {:>9} {:>7} {:>7} {:>8}", "class", width, "images", "boxes",
+                                  "precision", "recall", "mAP50", "mAP50-95");
+  for (const auto& [name, scores] : rows) {
+    table += fmt::format("\n{:<{}} {:>7} {:>7} {:>9.3f} {:>7.3f} {:>7.3f} {:>8.3f}", name, width, scores.images,
+                         scores.boxes, scores.precision, scores.recall, scores.map50, scores.map50_95);
   }
   return table;
 }

@@ -1,9 +1,12 @@
 #pragma once
 
 #include <array>
+#include <functional>
+#include <optional>
 
 #include "data/loader.h"
 #include "models/plan/runner.h"
+#include "trainer/evaluation/class_match.h"
 #include "trainer/evaluation/metrics.h"
 #include "trainer/evaluation/nms.h"
 
@@ -16,9 +19,12 @@ Losses mean_losses(const LossRecord& record);
 
 struct ValidationOptions {
   NmsOptions nms;
-  LossSettings loss;
-  int images_at_once = 0;     // a larger batch is run in parts; 0 for no limit
-  bool single_class = false;  // all of the model's classes count as class 0
+  std::optional<LossSettings> loss;  // without it no loss is computed
+  int images_at_once = 0;            // a larger batch is run in parts; 0 for no limit
+  bool single_class = false;         // all of the model's classes count as class 0
+  std::optional<ClassMatch> match;   // where the data's classes are not the model's; there is then no loss
+  // Sees what is scored: an index in the split, and detections in that image's pixels and the data's classes.
+  std::function<void(int, std::span<const Detection>)> on_image;
 };
 
 struct Validation {
@@ -30,6 +36,9 @@ struct Validation {
 // Scores `parameters`, in their precision, on the split that `loader` validates. Changes neither.
 Validation validate(Backend& backend, Runner& runner, Parameters& parameters, const Split& split, Loader& loader,
                     const ValidationOptions& options);
+
+// From a batch's pixels to those of the image, clipped to it.
+void move_into_image(std::span<Detection> detections, const Placement& placement, int width, int height);
 
 // One line for all classes, then one for each that has boxes.
 std::string metrics_table(const Metrics& metrics, std::span<const std::string> names);

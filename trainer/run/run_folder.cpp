@@ -12,20 +12,24 @@ using Json = nlohmann::ordered_json;
 
 std::string json_text(const Json& json) { return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n"; }
 
-RunFolder RunFolder::create(const fs::path& wanted, bool exist_ok) {
+fs::path make_numbered_folder(const fs::path& wanted, bool exist_ok) {
   const fs::path base = wanted.has_filename() ? wanted : wanted.parent_path();
   if (base.has_parent_path()) make_folders(base.parent_path());
   for (int number = 1;; ++number) {
-    const fs::path path = number == 1 ? base : fs::path(base.string() + std::to_string(number));
+    fs::path path = number == 1 ? base : fs::path(base.string() + std::to_string(number));
     std::error_code error;
     // Making a folder is atomic, so jobs that start together cannot both take it.
     const bool made = fs::create_directory(path, error);
     if (error && error != std::errc::file_exists)
       fail(ErrorKind::write, "{}: cannot make the run folder: {}.", path.string(), error.message());
-    if (!made && !exist_ok) continue;
-    make_folders(path / "weights");
-    return RunFolder(path);
+    if (made || exist_ok) return path;
   }
+}
+
+RunFolder RunFolder::create(const fs::path& wanted, bool exist_ok) {
+  const fs::path path = make_numbered_folder(wanted, exist_ok);
+  make_folders(path / "weights");
+  return RunFolder(path);
 }
 
 fs::path RunFolder::weights(std::string_view name) const {

@@ -6,11 +6,14 @@
 
 namespace yolamp {
 
+// Makes `wanted`, or the first of wanted2, wanted3, ... that no other job has made.
+std::filesystem::path make_numbered_folder(const std::filesystem::path& wanted, bool exist_ok);
+
 // The files of one run. Each is replaced atomically.
 class RunFolder {
  public:
   explicit RunFolder(std::filesystem::path path) : path_(std::move(path)) {}
-  // Makes `wanted`, or the first of wanted2, wanted3, ... that no other job has made.
+  // In a new numbered folder.
   static RunFolder create(const std::filesystem::path& wanted, bool exist_ok);
 
   const std::filesystem::path& path() const { return path_; }

@@ -1,0 +1,73 @@
+#include "trainer/evaluation/coco_results.h"
+
+#include <algorithm>
+#include <fstream>
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "common/files.h"
+#include "common/log.h"
+
+namespace yolamp {
+namespace fs = std::filesystem;
+namespace {
+
+std::string as_json(const std::string& text) {
+  return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
+// 000139.jpg is image 139, as in COCO.
+std::string id_of(const LabelledImage& image) {
+  if (!image.coco_id.empty()) return image.coco_id;
+  const std::string stem = image.path.stem().string();
+  if (stem.empty() || stem.find_first_not_of("0123456789") != std::string::npos) return as_json(stem);
+  return stem.substr(std::min(stem.find_first_not_of('0'), stem.size() - 1));
+}
+
+}  // namespace
+
+CocoResults::CocoResults(const Split& split, std::vector<std::string> category_ids)
+    : image_ids_(split.size()), category_ids_(std::move(category_ids)), detections_(split.size()) {
+  std::ranges::transform(split, image_ids_.begin(), id_of);
+  std::set<std::string_view> seen;
+  const auto repeated =
+      std::ranges::find_if(image_ids_, [&](const std::string& id) { return !seen.insert(id).second; });
+  if (repeated == image_ids_.end()) return;
+  log::warn("Several images would have the id {}, so each image's path is its id.", *repeated);
+  std::ranges::transform(split, image_ids_.begin(),
+                         [](const LabelledImage& image) { return as_json(image.path.string()); });
+}
+
+void CocoResults::set(int image, std::span<const Detection> detections) {
+  detections_[image].assign(detections.begin(), detections.end());
+}
+
+void CocoResults::write(const fs::path& file) const {
+  std::string text = "[";
+  for (size_t image = 0; image < detections_.size(); ++image) {
+    for (const auto& [box, class_id, confidence] : detections_[image]) {
+      const std::string category = category_ids_.empty() ? std::to_string(class_id) : category_ids_[class_id];
+      if (category.empty()) continue;
+      // Every digit is kept: rounded confidences would tie, and rank otherwise than they did here.
+      text += fmt::format(R"({}{{"image_id":{},"category_id":{},"bbox":[{},{},{},{}],"score":{}}})",
+                          text.size() > 1 ? ",\n" : "\n", image_ids_[image], category, box.x1, box.y1, box.width(),
+                          box.height(), confidence);
+    }
+  }
+  text += "\n]\n";
+  write_atomically(file, text);
+}
+
+void require_replaceable_results(const fs::path& file) {
+  std::error_code error;
+  if (!fs::exists(file, error)) return;
+  char first = '[';
+  const bool regular = fs::is_regular_file(file, error);
+  if (regular) std::ifstream(file) >> first;
+  if (regular && first == '[') return;
+  fail(ErrorKind::usage,
+       "--save-json {}: this exists and is no file of results, so it is not replaced. Name another file.",
+       file.string());
+}
+
+}  // namespace yolamp
