@@ -1,7 +1,7 @@
 # Decides whether this build has the CUDA backend (YOLAMP_HAS_CUDA), and for which cards. It then defines
 #   yolamp_cuda_headers         what the backend's sources are compiled with, by nvcc or for the simulated device
 #   YOLAMP_CUDA_ARCHITECTURES   the architectures, with commas
-set(YOLAMP_CUDA AUTO CACHE STRING "Build the CUDA backend: AUTO (if the toolkit and cuDNN are found), ON or OFF")
+set(YOLAMP_CUDA AUTO CACHE STRING "Build the CUDA backend: AUTO (if the toolkit, cuDNN and cuBLAS are found), ON or OFF")
 set_property(CACHE YOLAMP_CUDA PROPERTY STRINGS AUTO ON OFF)
 set(YOLAMP_HAS_CUDA OFF)
 
@@ -43,6 +43,12 @@ function(yolamp_find_cuda result)
   set(version ${CMAKE_MATCH_1}.${CMAKE_MATCH_2})
   if(version VERSION_LESS 9.8 OR version VERSION_GREATER_EQUAL 10)
     set(${result} "the cuDNN in ${CUDNN_INCLUDE_DIR} is ${version}, not 9.8 or a later 9" PARENT_SCOPE)
+    return()
+  endif()
+  find_path(CUBLAS_INCLUDE_DIR cublas_v2.h HINTS ${hints} PATH_SUFFIXES include targets/${CMAKE_SYSTEM_PROCESSOR}-linux/include
+                                                                        targets/sbsa-linux/include)
+  if(NOT CUBLAS_INCLUDE_DIR)
+    set(${result} "cuBLAS's headers were not found (give their folder as CUBLAS_INCLUDE_DIR)" PARENT_SCOPE)
     return()
   endif()
   set(cudnn_version ${version} PARENT_SCOPE)
@@ -103,6 +109,7 @@ elseif(CUDNN_LIBRARY)
 endif()
 
 add_library(yolamp_cuda_headers INTERFACE)
-target_include_directories(yolamp_cuda_headers SYSTEM INTERFACE ${CUDAToolkit_INCLUDE_DIRS} ${CUDNN_INCLUDE_DIR})
+target_include_directories(yolamp_cuda_headers SYSTEM INTERFACE ${CUDAToolkit_INCLUDE_DIRS} ${CUDNN_INCLUDE_DIR}
+                                                                ${CUBLAS_INCLUDE_DIR})
 target_compile_definitions(yolamp_cuda_headers INTERFACE CUDNN_WARN_DEPRECATED
                                                          YOLAMP_TOOLKIT_LIBRARIES="${toolkit_libraries}")

@@ -1,6 +1,7 @@
 #include <map>
 
 #include "common/error.h"
+#include "kernels/cuda/cublas/attention.h"
 #include "kernels/cuda/cudnn/convolution.h"
 #include "kernels/cuda/ops/free_ops.h"
 #include "kernels/cuda/ops/ops.h"
@@ -51,7 +52,7 @@ class CudaBackend final : public Backend {
     return *made;
   }
 
-  size_t workspace_bytes(const AttentionSpec& /*spec*/) override { return 0; }
+  size_t workspace_bytes(const AttentionSpec& spec) override { return attention().workspace_bytes(spec); }
 
   void run(const op::ScaleImages& op) override { enqueue(stream_, op); }
   void run(const op::Add& op) override { enqueue(stream_, op); }
@@ -64,8 +65,8 @@ class CudaBackend final : public Backend {
   void run(const op::MaxPoolBackward& op) override { enqueue(stream_, op); }
   void run(const op::Upsample& op) override { enqueue(stream_, op); }
   void run(const op::UpsampleBackward& op) override { enqueue(stream_, op); }
-  void run(const op::Attention& /*op*/) override { fail(ErrorKind::internal, "This op is not implemented."); }
-  void run(const op::AttentionBackward& /*op*/) override { fail(ErrorKind::internal, "This op is not implemented."); }
+  void run(const op::Attention& op) override { attention().enqueue(op); }
+  void run(const op::AttentionBackward& op) override { attention().enqueue(op); }
   void run(const op::AnchorLoss& op) override { enqueue(stream_, op); }
   void run(const op::AnchorDecode& op) override { enqueue(stream_, op); }
   void run(const op::FreeLoss& op) override { enqueue(stream_, op); }
@@ -73,11 +74,20 @@ class CudaBackend final : public Backend {
   void run(const op::Update& op) override { enqueue(stream_, op); }
 
  private:
+  // Made when a model with attention is first planned, so that no other needs cuBLAS.
+  const AttentionEngine& attention() {
+    if (!attention_) {
+      attention_ = std::make_unique<AttentionEngine>(stream_, gpu_.sm, cudnn_.api().cudnnGetCudartVersion() / 1000);
+    }
+    return *attention_;
+  }
+
   GpuInfo gpu_;
   Stream stream_;
   Uploader uploader_;
   CudnnContext cudnn_;
   std::map<ConvSpec, std::unique_ptr<Convolution>> convolutions_;
+  std::unique_ptr<AttentionEngine> attention_;
 };
 
 // The failures that only show once there is a context, and that have a way out.

@@ -124,7 +124,10 @@ Machine read_machine(const Yaml& file) {
     machine.driver_fault = one_of<Machine::DriverFault>(*value, {"none", "stub", "mismatch"});
   }
   if (const Yaml* value = file.find("cudnn")) machine.cudnn = version(*value, {10000, 100, 1});
-  if (const Yaml* value = file.find("cublas")) machine.cublas = value->boolean();
+  if (const Yaml* value = file.find("cublas")) {
+    machine.cublas = value->text() != "lt_only" && value->boolean();
+    machine.cublas_lt = machine.cublas || value->text() == "lt_only";
+  }
   if (const Yaml* value = file.find("seed")) machine.seed = count(*value, 0);
   if (const Yaml* list = file.find("built_for")) {
     for (const Yaml& sm : list->items()) machine.built_for.push_back(count(sm, 10));

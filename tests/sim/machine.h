@@ -48,6 +48,7 @@ struct Machine {
   std::vector<int> built_for;   // empty: any card can run the build
   std::optional<size_t> cudnn;  // as cuDNN writes versions; 0 is none, and absent is one that suits the cards
   bool cublas = true;
+  bool cublas_lt = true;
   uint64_t seed = 0;
   std::vector<Gpu> gpus;
 

@@ -1,5 +1,5 @@
-// Takes the place of kernels/cuda/dynamic_library.cpp. The simulated machine's only libraries are cuDNN and its
-// cuBLASLt.
+// Takes the place of kernels/cuda/dynamic_library.cpp. The simulated machine's only libraries are cuDNN, its
+// cuBLASLt, and cuBLAS.
 
 #include <dlfcn.h>
 
@@ -7,6 +7,7 @@
 #include <filesystem>
 
 #include "kernels/cuda/dynamic_library.h"
+#include "tests/sim/cublas/functions.h"
 #include "tests/sim/cudnn/functions.h"
 #include "tests/sim/device/violation.h"
 
@@ -111,13 +112,19 @@ void* open_library(const std::string& path, std::string& error) {
       (!file.has_parent_path() || std::filesystem::exists(file, ignored))) {
     return &sim::cudnn::handles();
   }
-  if (path.starts_with("libcublasLt") && sim::Node::Lock()->machine.cublas) return &sim::cudnn::handles();
+  const sim::Machine& machine = sim::Node::Lock()->machine;
+  if ((path.starts_with("libcublasLt.") && machine.cublas_lt) || (path.starts_with("libcublas.") && machine.cublas)) {
+    return &sim::cudnn::handles();
+  }
   error = path + ": cannot open shared object file: No such file or directory";
   return nullptr;
 }
 
 std::filesystem::path folder_of(void* /*library*/) { return {}; }
 
-void* find_symbol(void* /*library*/, const char* name) { return sim::cudnn::find_function(name); }
+void* find_symbol(void* /*library*/, const char* name) {
+  return std::string_view(name).starts_with("cublas") ? sim::cublas::find_function(name)
+                                                      : sim::cudnn::find_function(name);
+}
 
 }  // namespace yolamp::cuda
