@@ -131,7 +131,7 @@ class FreeHeadTest : public OpTest {
   };
 
   // Also sets the channels of `shape`.
-  Floats draw_padded(Shape& shape, int used, const std::function<double(int)>& logit) const {
+  static Floats draw_padded(Shape& shape, int used, const std::function<double(int)>& logit) {
     shape.c = round_up(used, kChannelAlignment);
     Floats values(shape.elements(), kNan);
     for (size_t i = 0; i < values.size(); ++i) {
@@ -204,6 +204,14 @@ TEST_P(FreeLoss, ASideMayLieBeyondTheLastBin) {
   FreeProblem problem = draw_problem({.targets = {0}, .bins = 3, .levels = 1});
   problem.targets[0].push_back({1, {0.5F, 0.5F, 0.5F, 0.625F}});
   EXPECT_EQ(check(problem).matches, 10);
+}
+
+TEST_P(FreeLoss, BarelyAlignedCellsCountForLittle) {
+  FreeProblem problem = with_boxes({{30, 33, 29, 35}});
+  for (FreeLogits& level : problem.levels) std::ranges::fill(level.scores, -40.F);
+  const ExpectedFreeLoss expected = check(problem);
+  EXPECT_EQ(expected.matches, 10);
+  EXPECT_LT(expected.terms[0].value, 2);
 }
 
 TEST_P(FreeLoss, OfEqualBoxesTheFirstWins) {
