@@ -76,12 +76,13 @@ UpdateSettings RateSchedule::settings(int64_t batch) const {
 std::vector<double> image_weights(const Split& split, int classes, const Metrics& last) {
   std::vector<int64_t> counts(classes);
   for (const LabelledImage& image : split) {
-    for (const Annotation& annotation : image.annotations) ++counts[annotation.class_id];
+    for (const Annotation& annotation : image.annotations) counts[annotation.class_id] += annotation.crowd ? 0 : 1;
   }
   std::vector<double> weights;
   for (const LabelledImage& image : split) {
     double& weight = weights.emplace_back();
     for (const Annotation& annotation : image.annotations) {
+      if (annotation.crowd) continue;
       const int id = annotation.class_id;
       const Scores& scores = id < std::ssize(last.classes) && last.classes[id].boxes > 0 ? last.classes[id] : last.all;
       weight += std::pow(1 - scores.map50_95, 2) / static_cast<double>(counts[id]);

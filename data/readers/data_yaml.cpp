@@ -14,25 +14,14 @@ namespace {
 
 constexpr int kMostClasses = 100'000;
 
-std::vector<std::string> yaml_files_in(const fs::path& folder) {
-  std::vector<std::string> names;
-  std::error_code error;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
-    const std::string name = entry.path().filename().string();
-    const std::string extension = lower_case(entry.path().extension().string());
-    if (!name.starts_with('.') && (extension == ".yaml" || extension == ".yml")) names.push_back(name);
-  }
-  std::ranges::sort(names);
-  return names;
-}
-
 fs::path find_yaml(const fs::path& data) {
   if (!is_present(data)) {
     std::vector<std::string> near{std::string(kShapesDataset)};
     for (std::string& name : yaml_files_in(data.has_parent_path() ? data.parent_path() : ".")) {
       near.push_back(std::move(name));
     }
-    fail(ErrorKind::data, "{}: there is no such file or folder. --data takes a data YAML, its folder, or '{}'.{}",
+    fail(ErrorKind::data,
+         "{}: there is no such file or folder. --data takes a data YAML, a COCO JSON, their folder, or '{}'.{}",
          data.string(), kShapesDataset, did_you_mean(data.filename().string(), near));
   }
   if (!is_folder(data)) return data;
@@ -40,7 +29,9 @@ fs::path find_yaml(const fs::path& data) {
   if (std::ranges::count(names, "data.yaml") != 0) return data / "data.yaml";
   if (names.size() == 1) return data / names.front();
   if (names.empty()) {
-    fail(ErrorKind::data, "{}: this folder has no data.yaml. Write one with the keys 'train', 'val' and 'names'.",
+    fail(ErrorKind::data,
+         "{}: this folder has no data.yaml, and no COCO JSON in a known layout. Give the JSON to --data, or write a "
+         "data.yaml with the keys 'train', 'val' and 'names'.",
          data.string());
   }
   fail(ErrorKind::data, "{}: this folder has no data.yaml, but has {}. Give one of them to --data.", data.string(),
@@ -76,6 +67,18 @@ std::vector<std::string> names_from_map(const Yaml& map) {
 
 }  // namespace
 
+std::vector<std::string> yaml_files_in(const fs::path& folder) {
+  std::vector<std::string> names;
+  std::error_code error;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
+    const std::string name = entry.path().filename().string();
+    const std::string extension = lower_case(entry.path().extension().string());
+    if (!name.starts_with('.') && (extension == ".yaml" || extension == ".yml")) names.push_back(name);
+  }
+  std::ranges::sort(names);
+  return names;
+}
+
 DataYaml::DataYaml(const std::string& data, const std::string& root)
     : file_(find_yaml(data)), yaml_(Yaml::load(file_, ErrorKind::data)) {
   if (!yaml_.is_map()) yaml_.fail("this is not a data YAML, which has the keys 'train', 'val' and 'names'.");
@@ -106,7 +109,9 @@ void DataYaml::choose_root() {
       const Yaml* value = find_split(split);
       if (value == nullptr) continue;
       for (const Yaml& entry : one_or_many(*value)) {
-        if (entry.is_scalar() && std::ranges::any_of(places_for(entry, root), is_present)) return true;
+        const Yaml* place = entry.is_map() ? entry.find("annotations") : &entry;
+        if (place != nullptr && place->is_scalar() && std::ranges::any_of(places_for(*place, root), is_present))
+          return true;
       }
     }
     return false;
@@ -157,8 +162,26 @@ fs::path DataYaml::locate(const Yaml& entry, std::string_view split) const {
       if (std::ranges::count(tried, place.string()) == 0) tried.push_back(place.string());
     }
   }
-  entry.fail("cannot find the {} images '{}'. Tried:\n  {}\nCorrect the path, or give --data-root.", split,
-             entry.text(), join(tried, "\n  "));
+  entry.fail("cannot find the {} {} '{}'. Tried:\n  {}\nCorrect the path, or give --data-root.", split,
+             is_json_name(entry.text()) ? "annotations" : "images", entry.text(), join(tried, "\n  "));
+}
+
+std::optional<CocoSource> DataYaml::coco(std::string_view split) const {
+  const Yaml* value = find_split(split);
+  if (value == nullptr) return std::nullopt;
+  const std::span<const Yaml> entries = one_or_many(*value);
+  const auto is_coco = [](const Yaml& entry) {
+    return entry.is_map() || (entry.is_scalar() && is_json_name(entry.text()));
+  };
+  if (std::ranges::none_of(entries, is_coco)) return std::nullopt;
+  if (entries.size() > 1)
+    value->fail("a split in COCO JSON is one file, since the ids of several would clash. Merge them.");
+  const Yaml& entry = entries.front();
+  if (!entry.is_map()) return coco_source(locate(entry, split));
+  entry.allow_only(std::vector<std::string>{"images", "annotations"});
+  CocoSource source = coco_source(locate(entry.at("annotations"), split));
+  if (const Yaml* folder = entry.find("images")) source.image_folders = {locate(*folder, split)};
+  return source;
 }
 
 std::vector<fs::path> DataYaml::images(std::string_view split) const {

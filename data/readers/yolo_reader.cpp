@@ -49,18 +49,6 @@ Scanned scan(const fs::path& image, const LabelRules& rules) {
   return scanned;
 }
 
-// Something odd but harmless, reported once with a count and its first place.
-struct Tally {
-  std::string_view what;
-  int64_t count = 0;
-  std::string first;
-
-  void add(int times, const std::string& file) {
-    if (count == 0 && times > 0) first = file;
-    count += times;
-  }
-};
-
 }  // namespace
 
 Split YoloReader::read(std::string_view split, const std::vector<fs::path>& images) {
@@ -92,11 +80,7 @@ Split YoloReader::read(std::string_view split, const std::vector<fs::path>& imag
     problems_.push_back({fmt::format("{}: no label file was found for this or any other {} image. Put it at {}.",
                                      images.front().string(), split, join(tried, " or "))});
   }
-  for (const Tally& tally : {missing, duplicates, without_area}) {
-    if (tally.count == 0) continue;
-    warnings_.push_back(
-        fmt::format("{}: {}: {} (first: {}).", split, tally.what, with_commas(tally.count), tally.first));
-  }
+  for (const Tally& tally : {missing, duplicates, without_area}) tally.report(split, warnings_);
   return result;
 }
 

@@ -15,7 +15,7 @@ using enum OptionSpec::Arity;
 constexpr int kAny = std::numeric_limits<int>::max();
 
 constexpr auto kSpecs = std::to_array<OptionSpec>({
-    {"data", one, "shapes", "A data YAML, or a folder that holds one; 'shapes' is built in"},
+    {"data", one, "shapes", "A data YAML, a COCO JSON, or a folder that holds either; 'shapes' is built in"},
     {"data_root", one, "", "Overrides the data YAML's path:"},
     {"weights", one, "", "Our .safetensors, or a YOLOv5 or Ultralytics .pt; without it, training starts from scratch"},
     {"cfg", one, "", "A model YAML or a built-in name; by default the weights' own, else yolov5n"},
