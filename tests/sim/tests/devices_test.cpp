@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <thread>
 
+#include "kernels/attention.h"
 #include "kernels/buffer.h"
 #include "kernels/device.h"
 #include "tests/sim/simulation.h"
@@ -144,6 +145,17 @@ TEST(DeviceMessage, SaysThatCudnnIsMissingOrTooNew) {
 TEST(DeviceMessage, SaysThatCudnnLacksCublas) {
   EXPECT_TRUE(refused(one_card("driver: 13, cublas: false"), "0",
                       {"needs libcublasLt.so.", "the loader's path", "YOLAMP_LIBRARY_PATH"}));
+}
+
+TEST(DeviceMessage, SaysThatAttentionAloneLacksCublas) {
+  const Simulation simulation(one_card("driver: 13, cublas: lt_only"));
+  const std::unique_ptr<Backend> backend = open_backend({.device = "0"});
+  EXPECT_FALSE(backend->convolution({.input = {1, 4, 4, 8}, .output_channels = 8}).engine().empty());
+  EXPECT_TRUE(fails_with(
+      [&] {
+        backend->workspace_bytes({DType::f32, 1, 16, 1, 8, 8});
+      },
+      ErrorKind::device, {"attention needs cuBLAS (libcublas.so.", "the loader's path", "YOLAMP_LIBRARY_PATH"}));
 }
 
 TEST(DeviceMessage, SaysThatTheCardIsFullOrTaken) {
