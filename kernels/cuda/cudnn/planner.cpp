@@ -187,6 +187,8 @@ std::vector<Engine> Planner::engines(const ConvSpec& spec) const {
   require_sound(spec);
   std::vector<Engine> plain = engines(spec, false);
   if (spec.pass != ConvPass::input_gradient || !spec.accumulate) return plain;
+  // cuDNN's engines for depthwise layers cannot add, which would leave its general fallback.
+  if (spec.geometry.groups > 1 && spec.geometry.groups == spec.input.c) return plain;
   // Adding in the engine saves a pass over the gradient, but is not worth giving up the tensor cores for.
   std::vector<Engine> all = engines(spec, true);
   const bool wants_tensor_cores = !plain.empty() && plain.front().tensor_cores;
