@@ -66,8 +66,8 @@ bool direct_is_faster(const ConvSpec& spec, int lanes) {
 
 std::unique_ptr<Convolution> make_convolution(const ConvSpec& spec) {
   const Tiles kernels = tiles();
-  std::unique_ptr<Convolution> convolution;
-  if (direct_is_faster(spec, kernels.lanes)) convolution = make_direct_convolution(spec, kernels);
+  std::unique_ptr<Convolution> convolution = kernels.lanes >= 8 ? make_direct_depthwise(spec) : nullptr;
+  if (!convolution && direct_is_faster(spec, kernels.lanes)) convolution = make_direct_convolution(spec, kernels);
   if (!convolution) convolution = make_dnnl_convolution(spec);
   if (convolution) return convolution;
   if (spec.dtype == DType::f32) fail(ErrorKind::device, "oneDNN cannot run {}.", to_string(spec));

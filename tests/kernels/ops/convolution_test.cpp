@@ -185,6 +185,9 @@ TEST_P(Convolutions, KeepGroupsApart) {
 
 TEST_P(Convolutions, Depthwise) {
   check_passes({{2, 5, 7, 24}, 24, {.kernel = 3, .padding = 1, .groups = 24}});
+  check_passes({{3, 1, 1, 8}, 8, {.kernel = 3, .padding = 1, .groups = 8}, true});
+  check_passes({{3, 7, 13, 272}, 272, {.kernel = 3, .padding = 1, .groups = 272}, true});  // in pieces on a CPU
+  check_passes({{1, 5, 6, 16}, 16, {.kernel = 7, .padding = 3, .groups = 16}});
   check_passes({{1, 9, 7, 40}, 40, {.kernel = 5, .stride = 2, .padding = 2, .groups = 40}, true});
   check_passes({{1, 5, 6, 8}, 16, {.kernel = 3, .stride = 2, .padding = 1, .groups = 8}});
 }
