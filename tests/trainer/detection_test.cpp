@@ -1,0 +1,97 @@
+#include "data/images/decode.h"
+#include "tests/support/program.h"
+#include "trainer/detection/pipeline.h"
+
+namespace yolamp::testing {
+namespace {
+
+// A network that reports the bounds of each frame's red pixels.
+std::vector<float> find_red(const Input& input) {
+  std::vector<float> rows;
+  const uint8_t* pixel = input.pixels.data();
+  for (int image = 0; image < input.shape.n; ++image) {
+    Box box{1e9F, 1e9F, 0, 0};
+    for (int i = 0; i < input.shape.h * input.shape.w; ++i, pixel += 3) {
+      if (pixel[0] < 128) continue;
+      const auto [y, x] = std::div(i, input.shape.w);
+      box = {std::min<float>(box.x1, x), std::min<float>(box.y1, y), std::max<float>(box.x2, x + 1),
+             std::max<float>(box.y2, y + 1)};
+    }
+    rows.insert(rows.end(), {(box.x1 + box.x2) / 2, (box.y1 + box.y2) / 2, box.width(), box.height(), 1, 0.75F});
+  }
+  return rows;
+}
+
+Image with_red_box(Size size, const Box& box) {
+  Image image(size);
+  for (auto y = static_cast<int>(box.y1); y < static_cast<int>(box.y2); ++y) {
+    for (auto x = static_cast<int>(box.x1); x < static_cast<int>(box.x2); ++x)
+      image.pixels[3 * (y * size.width + x)] = 255;
+  }
+  return image;
+}
+
+TEST(Detection, GivesEachImageItsOwnBoxesInItsOwnPixels) {
+  const Sandbox sandbox;
+  const std::vector<std::pair<Size, Box>> scenes{{{128, 50}, {20, 10, 60, 40}},
+                                                 {{128, 50}, {70, 4, 120, 30}},
+                                                 {{30, 64}, {4, 30, 20, 60}},
+                                                 {{16, 12}, {2, 3, 9, 10}}};
+  for (size_t i = 0; i < scenes.size(); ++i) {
+    write_image(sandbox / fmt::format("{}.png", i), with_red_box(scenes[i].first, scenes[i].second));
+  }
+  const std::vector<Source> sources = find_sources(Words{sandbox.path()}, "runs");
+  for (DetectOptions options :
+       {DetectOptions{{64, 64}}, DetectOptions{{96, 64}, 0, 3, 2}, DetectOptions{{64, 64}, 32, 4, 1}}) {
+    options.classes = 1;
+    const ResultFolder folder({.folder = sandbox / "out", .labels = true, .crops = true}, sources, {"../red"});
+    const std::vector<Finding> findings = detect_all(sources, find_red, folder, options);
+    ASSERT_EQ(findings.size(), scenes.size());
+    for (size_t i = 0; i < scenes.size(); ++i) {
+      ASSERT_EQ(findings[i].detections.size(), 1);
+      EXPECT_GT(iou(findings[i].detections[0].box, scenes[i].second), 0.9) << i;
+    }
+  }
+  // At a scale of 1 nothing is rounded.
+  EXPECT_EQ(sandbox.read("out/labels/2.txt"), "0 0.4 0.703125 0.533333 0.46875\n");
+  EXPECT_EQ(read_image(sandbox / "out/crops/_.._red/2_0.jpg").size, (Size{16, 30}));
+  const Image drawn = read_image(sandbox / "out/2.png");
+  const auto green_at = [&](int x, int y) { return drawn.pixels[3 * (y * 30 + x) + 1]; };
+  EXPECT_GT(green_at(4, 45), 0) << "the box's left side";
+  EXPECT_EQ(green_at(12, 45), 0) << "its inside";
+}
+
+TEST(Sources, NeverShareAName) {
+  const Sandbox sandbox;
+  for (const char* name :
+       {"in/a.jpg", "in/a.png", "in/a-2.jpg", "in/sub/a.jpg", "in/runs/exp2/a.jpg", "in/runs/expert/a.jpg", "a.jpg"}) {
+    sandbox.write(name, "");
+  }
+  Words pictures;
+  for (const Source& source : find_sources(Words{sandbox / "in/", sandbox / "a.jpg"}, sandbox / "in/runs/exp")) {
+    pictures.push_back(source.picture);
+    EXPECT_EQ(source.stem + source.path.extension().string(), source.picture);
+  }
+  EXPECT_EQ(pictures, (Words{"a-2.jpg", "a.jpg", "a-3.png", "runs/expert/a.jpg", "sub/a.jpg", "a-4.jpg"}));
+}
+
+TEST(Detection, FiltersClassesAfterChoosingTheBestAndSuppressesAcrossThemOnRequest) {
+  // Two boxes in one place; the first is mostly class 0, and the second class 1.
+  const std::vector<float> rows{10, 10, 8, 8, 1, 0.75F, 0.625F, 10, 10, 8, 8, 1, 0.125F, 0.5F};
+  const auto scores = [&](HeadKind head, bool agnostic, const std::vector<bool>& wanted) {
+    NmsOptions options = detection_options(head);
+    options.agnostic = agnostic;
+    options.wanted = wanted;
+    std::vector<float> found;
+    for (const Detection& detection : non_max_suppression(rows, 2, options)) found.push_back(detection.confidence);
+    return found;
+  };
+  EXPECT_EQ(scores(HeadKind::anchor_free, false, {}), (std::vector{0.75F, 0.5F}));
+  EXPECT_EQ(scores(HeadKind::anchor_free, true, {}), std::vector{0.75F});
+  EXPECT_EQ(scores(HeadKind::anchor_based, true, {false, true}), std::vector{0.5F});
+  EXPECT_EQ(scores(HeadKind::twin, false, {}), (std::vector{0.75F, 0.625F, 0.5F}));
+  EXPECT_EQ(scores(HeadKind::twin, true, {}), (std::vector{0.75F, 0.5F}));
+}
+
+}  // namespace
+}  // namespace yolamp::testing
