@@ -32,6 +32,9 @@ const Runner::Plan& Runner::plan(const Shape& images, Mode mode, DType precision
     options_.before_plan(key);
   }
   Schedule schedule = make_schedule(layout_, key);
+  if (options_.forward_only && mode == Mode::training) {
+    while (schedule.steps.back().kind != StepKind::loss) schedule.steps.pop_back();
+  }
   ArenaLayout arena = lay_out(backend_, layout_.graph(), schedule);
   return plans_.emplace(key, Plan{std::move(schedule), std::move(arena)}).first->second;
 }

@@ -24,6 +24,8 @@ struct RunnerOptions {
   bool checked = false;
   // Called before each new plan is made, with the arena freed. It may change that plan's engines.
   std::function<void(const ScheduleKey&)> before_plan;
+  // Ends a training step at its loss.
+  bool forward_only = false;
 };
 
 // Runs a graph on a backend. It keeps a plan for each shape, mode and precision that it has met, all in one arena, so

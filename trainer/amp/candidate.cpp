@@ -31,14 +31,11 @@ double loss_limit(DType precision, const Shape& images) {
   return 16 * unit_roundoff(precision) * std::sqrt(std::max(1.0, kEnoughPixels / static_cast<double>(images.pixels())));
 }
 
-// Forward only, since with every layer frozen the plan keeps no activation, and fits where fp32 training would not.
+// Forward only, since then the plan keeps no activation, and fits where fp32 training would not.
 double loss_in_fp32(const CheckSubject& subject, int images_at_once) {
-  std::set<int> every_layer;
-  for (int layer = 0; layer < subject.layout.graph().layers(); ++layer) every_layer.insert(layer);
-  const ParameterLayout frozen(subject.layout.graph(), subject.layout.image_channels(), every_layer);
   const auto loss_on = [&](Backend& backend) {
-    Learner learner(backend, frozen, LearnerState::starting_from(subject.weights),
-                    {.loss = subject.options.loss, .images_at_once = images_at_once});
+    Learner learner(backend, subject.layout, LearnerState::starting_from(subject.weights),
+                    {.loss = subject.options.loss, .runner = {.forward_only = true}, .images_at_once = images_at_once});
     learner.accumulate(subject.batch);
     return total_loss(learner.losses());
   };

@@ -30,6 +30,16 @@ double relative(const op::Compare::Sums& sums) {
   return std::isfinite(error) && std::isfinite(sums.squared_expected) ? error : INFINITY;
 }
 
+// With `pools`, result i is measured as one with the others of its pool, i % pools.
+std::vector<op::Compare::Sums> pooled(std::vector<op::Compare::Sums> results, size_t pools) {
+  for (; pools > 0 && results.size() > pools; results.pop_back()) {
+    op::Compare::Sums& pool = results[(results.size() - 1) % pools];
+    pool.squared_difference += results.back().squared_difference;
+    pool.squared_expected += results.back().squared_expected;
+  }
+  return results;
+}
+
 std::vector<float> download_image(Backend& backend, Tensor tensor, int image) {
   tensor.shape.n = 1;
   tensor.data =
@@ -69,6 +79,12 @@ class OpChecker {
     return step.kind != StepKind::scale_images && step.kind != StepKind::decode;
   }
 
+  // A level of an anchor-free head may win only cells of next to no score, whose box gradients rightly underflow.
+  // So the levels are measured together, boxes and classes apart.
+  size_t pools(size_t index) const {
+    return subject_.schedule().steps[index].kind == StepKind::loss && !layout_.graph().head.has_anchors() ? 2 : 0;
+  }
+
   OpCheck check(size_t index) {
     const Step& step = subject_.schedule().steps[index];
     OpCheck op{subject_.describe(index), 0, error_limit(step, key_)};
@@ -79,7 +95,7 @@ class OpChecker {
     if (op.passed()) return op;
 
     const std::vector<Tensor> expected = run_on_cpu(index);
-    op.error = error_on_host(backend_, actual, cpu(), expected);
+    op.error = error_on_host(backend_, actual, cpu(), expected, pools(index));
     if (step.kind != StepKind::convolution) return op;
     // Then it was the reference that erred, and the whole step's reference must not use that engine.
     if (first_error && op.passed() && step.convolution != reference_.schedule().steps[index].convolution)
@@ -99,11 +115,13 @@ class OpChecker {
   std::optional<double> error_on_device(std::span<const Tensor> actual, size_t index) {
     try {
       const std::vector<Tensor> expected = reference_.run(index);
-      double worst = 0;
+      std::vector<op::Compare::Sums> results;
       for (size_t i = 0; i < actual.size(); ++i) {
         backend_.run(op::Compare{actual[i], expected[i], sums_.data()});
-        worst = std::max(worst, relative(sums_.get()));
+        results.push_back(sums_.get());
       }
+      double worst = 0;
+      for (const op::Compare::Sums& sums : pooled(results, pools(index))) worst = std::max(worst, relative(sums));
       return worst;
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::device) throw;
@@ -140,11 +158,11 @@ std::string OpCheck::failure() const {
   return fmt::format("{} is off by {:.2g}, and the limit is {:.2g}", worst_op, error, limit);
 }
 
-double error_on_host(Backend& backend, std::span<const Tensor> actual, Backend& other,
-                     std::span<const Tensor> expected) {
-  double worst = 0;
+double error_on_host(Backend& backend, std::span<const Tensor> actual, Backend& other, std::span<const Tensor> expected,
+                     size_t pools) {
+  std::vector<op::Compare::Sums> results(actual.size());
   for (size_t i = 0; i < actual.size(); ++i) {
-    op::Compare::Sums sums{};
+    op::Compare::Sums& sums = results[i];
     for (int image = 0; image < actual[i].shape.n; ++image) {
       const std::vector<float> values = download_image(backend, actual[i], image);
       const std::vector<float> truths = download_image(other, expected[i], image);
@@ -154,6 +172,9 @@ double error_on_host(Backend& backend, std::span<const Tensor> actual, Backend& 
         sums.squared_expected += double{truths[j]} * truths[j];
       }
     }
+  }
+  double worst = 0;
+  for (const op::Compare::Sums& sums : pooled(results, pools)) {
     if (sums.squared_difference != 0) worst = std::max(worst, relative(sums));
   }
   return worst;

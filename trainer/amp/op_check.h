@@ -21,8 +21,9 @@ struct OpCheck {
 };
 
 // The largest relative error, in the L2 norm, among results that lie on two backends. Infinite if any is not finite.
-double error_on_host(Backend& backend, std::span<const Tensor> actual, Backend& other,
-                     std::span<const Tensor> expected);
+// With `pools`, result i is measured as one with the others of its pool, i % pools.
+double error_on_host(Backend& backend, std::span<const Tensor> actual, Backend& other, std::span<const Tensor> expected,
+                     size_t pools = 0);
 
 // Holds each distinct op of a schedule, with the engine that will run it, to strict fp32 on the same inputs. That runs
 // on the same backend; where it disagrees or does not fit, the CPU decides. A convolution engine that fails is given up
