@@ -105,6 +105,7 @@ fs::path CocoLayout::file(std::string_view split, bool first) const {
   if (first && !single_.empty()) return single_;
   if (const auto found = splits_.find(split); found != splits_.end()) return found->second;
   std::vector<std::string> others;
+  others.reserve(splits_.size());
   for (const auto& [name, path] : splits_) others.push_back(name);
   fail(ErrorKind::data,
        "{0}: there is no '{1}' split{2}: no annotations/instances_{1}*.json, and no {1}/{3}. To name the splits, write "

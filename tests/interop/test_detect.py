@@ -1,0 +1,33 @@
+"""`yolamp detect` finds what Ultralytics' own prediction finds."""
+
+import json
+
+import numpy as np
+import pytest
+from PIL import Image
+from ultralytics import YOLO
+
+EXIF_ORIENTATION = 0x0112
+
+
+@pytest.mark.parametrize("family", ["yolov8n", "yolo11n", "yolo26n"])
+def test_boxes_equal_those_of_ultralytics(yolamp, checkpoint, photos, family):
+    images = photos / "images"
+    # An odd size that must be scaled, stored on its side.
+    exif = Image.Exif()
+    exif[EXIF_ORIENTATION] = 6
+    turned = Image.open(min(images.iterdir())).resize((301, 207)).transpose(Image.Transpose.ROTATE_90)
+    turned.save(images / "turned.jpg", exif=exif, quality=95)
+
+    model = YOLO(checkpoint(family))
+    for rect in (False, True):
+        flags = ("--source", images, "--device", "cpu", "--nosave", "--json", "--conf", 0.05, *["--rect"] * rect)
+        found = json.loads(yolamp("detect", "--weights", checkpoint(family), *flags).stdout)
+        assert sum(len(image["detections"]) for image in found) >= len(found)
+        for image in found:
+            (theirs,) = model.predict(image["image"], conf=0.05, rect=rect, device="cpu", verbose=False)
+            assert (image["height"], image["width"]) == theirs.orig_shape
+            ours = image["detections"]
+            assert [row["name"] for row in ours] == [theirs.names[int(number)] for number in theirs.boxes.cls]
+            np.testing.assert_allclose([row["confidence"] for row in ours], theirs.boxes.conf, atol=1e-3)
+            np.testing.assert_allclose(np.reshape([row["xyxy"] for row in ours], (-1, 4)), theirs.boxes.xyxy, atol=0.05)
