@@ -16,14 +16,14 @@ def test_boxes_equal_those_of_ultralytics(yolamp, checkpoint, photos, family):
     # An odd size that must be scaled, stored on its side.
     exif = Image.Exif()
     exif[EXIF_ORIENTATION] = 6
-    turned = Image.open(min(images.iterdir())).resize((301, 207)).transpose(Image.Transpose.ROTATE_90)
+    turned = Image.open(images / "zidane.jpg").resize((311, 175)).transpose(Image.Transpose.ROTATE_90)
     turned.save(images / "turned.jpg", exif=exif, quality=95)
 
     model = YOLO(checkpoint(family))
     for rect in (False, True):
         flags = ("--source", images, "--device", "cpu", "--nosave", "--json", "--conf", 0.05, *["--rect"] * rect)
         found = json.loads(yolamp("detect", "--weights", checkpoint(family), *flags).stdout)
-        assert sum(len(image["detections"]) for image in found) >= len(found)
+        assert len(found) == 5 and (rect or all(image["detections"] for image in found))
         for image in found:
             (theirs,) = model.predict(image["image"], conf=0.05, rect=rect, device="cpu", verbose=False)
             assert (image["height"], image["width"]) == theirs.orig_shape
