@@ -40,9 +40,15 @@ void filter_rows(const ConvSpec& spec, const void* source, const float* taps, co
       int64_t ahead = length;
       for (int64_t c = 0; c < channels; c += lanes(d)) {
         const float* tap = taps + c;
-        const auto w0 = load(d, tap), w1 = load(d, tap + channels), w2 = load(d, tap + 2 * channels);
-        const auto w3 = load(d, tap + 3 * channels), w4 = load(d, tap + 4 * channels), w5 = load(d, tap + 5 * channels);
-        const auto w6 = load(d, tap + 6 * channels), w7 = load(d, tap + 7 * channels), w8 = load(d, tap + 8 * channels);
+        const auto w0 = load(d, tap);
+        const auto w1 = load(d, tap + channels);
+        const auto w2 = load(d, tap + 2 * channels);
+        const auto w3 = load(d, tap + 3 * channels);
+        const auto w4 = load(d, tap + 4 * channels);
+        const auto w5 = load(d, tap + 5 * channels);
+        const auto w6 = load(d, tap + 6 * channels);
+        const auto w7 = load(d, tap + 7 * channels);
+        const auto w8 = load(d, tap + 8 * channels);
         const auto bias = load(d, tap + 9 * channels);
         // The sums so far of the outputs to the left of the column being read, and at it.
         auto left = bias;
@@ -51,7 +57,9 @@ void filter_rows(const ConvSpec& spec, const void* source, const float* taps, co
           // The next rows, in the order of memory, which this sweep does not keep to.
           __builtin_prefetch(below + ahead);
           __builtin_prefetch(result + ahead, 1);
-          const auto top = load(d, above + at), centre = load(d, middle + at), bottom = load(d, below + at);
+          const auto top = load(d, above + at);
+          const auto centre = load(d, middle + at);
+          const auto bottom = load(d, below + at);
           const auto done = hn::MulAdd(w8, bottom, hn::MulAdd(w5, centre, hn::MulAdd(w2, top, left)));
           left = hn::MulAdd(w7, bottom, hn::MulAdd(w4, centre, hn::MulAdd(w1, top, here)));
           here = hn::MulAdd(w6, bottom, hn::MulAdd(w3, centre, hn::MulAdd(w0, top, bias)));
@@ -78,7 +86,15 @@ void correlate_rows(const ConvSpec& spec, const void* input, const void* grad_ou
       int64_t ahead = length;
       for (int64_t c = 0; c < channels; c += lanes(d)) {
         const auto zero = hn::Zero(d);
-        auto s0 = zero, s1 = zero, s2 = zero, s3 = zero, s4 = zero, s5 = zero, s6 = zero, s7 = zero, s8 = zero;
+        auto s0 = zero;
+        auto s1 = zero;
+        auto s2 = zero;
+        auto s3 = zero;
+        auto s4 = zero;
+        auto s5 = zero;
+        auto s6 = zero;
+        auto s7 = zero;
+        auto s8 = zero;
         auto total = zero;
         auto left = zero;
         auto here = load(d, gradient + c);
@@ -86,7 +102,9 @@ void correlate_rows(const ConvSpec& spec, const void* input, const void* grad_ou
           __builtin_prefetch(below + ahead);
           __builtin_prefetch(gradient + ahead);
           const auto right = at + channels < length ? load(d, gradient + at + channels) : zero;
-          const auto top = load(d, above + at), centre = load(d, middle + at), bottom = load(d, below + at);
+          const auto top = load(d, above + at);
+          const auto centre = load(d, middle + at);
+          const auto bottom = load(d, below + at);
           s0 = hn::MulAdd(top, right, s0);
           s1 = hn::MulAdd(top, here, s1);
           s2 = hn::MulAdd(top, left, s2);

@@ -87,60 +87,77 @@ __global__ void scatter(HeadGroup group, const float* matrices, int channels, Vi
   }
 }
 
-// A warp to a row. A lane keeps to the same columns in all three sweeps, so the results may replace the inputs.
+// A row of scores, as one lane of the warp that shares it sees it.
+template <class T>
+struct ScoreRow {
+  static constexpr int kStep = kWarp * kLanes<T>;
+
+  const float* scores;
+  int pixels;
+
+  __device__ static int first_column() { return static_cast<int>(threadIdx.x % kWarp) * kLanes<T>; }
+
+  __device__ float largest() const {
+    float own = -FLT_MAX;
+    for (int column = first_column(); column < pixels; column += kStep) {
+      const Pack<T> values = load<kLanes<T>>(scores + column);
+#pragma unroll
+      for (int i = 0; i < kLanes<T>; ++i) own = column + i < pixels ? fmaxf(own, values[i]) : own;
+    }
+    return max_over_warp(own);
+  }
+
+  // A NaN, which fmaxf drops, comes back here.
+  __device__ Pack<T> exponentials(int column, float shift) const {
+    Pack<T> values = load<kLanes<T>>(scores + column);
+#pragma unroll
+    for (int i = 0; i < kLanes<T>; ++i) values[i] = column + i < pixels ? expf(values[i] - shift) : 0;
+    return values;
+  }
+};
+
+// A lane keeps to the same columns in all three sweeps, so the results may replace the inputs.
+template <class T, bool Backward>
+__device__ inline void softmax_row(const HeadGroup& group, const SoftmaxOperands& operands, int64_t start, float gain) {
+  const ScoreRow<T> row{static_cast<const float*>(operands.scores) + start, group.spec.pixels};
+  const auto grad_weights = [&](int column) {
+    return Backward ? load<kLanes<T>>(static_cast<const float*>(operands.grad_weights) + start + column) : Pack<T>{};
+  };
+  const float largest = row.largest();
+
+  float total = 0;
+  float mean = 0;  // of the weights' gradients, by weight
+  for (int column = ScoreRow<T>::first_column(); column < row.pixels; column += ScoreRow<T>::kStep) {
+    const Pack<T> values = row.exponentials(column, largest);
+    const Pack<T> gradients = grad_weights(column);
+#pragma unroll
+    for (int i = 0; i < kLanes<T>; ++i) {
+      total += values[i];
+      mean += values[i] * gradients[i];
+    }
+  }
+  const float share = 1 / sum_over_warp(total);
+  if constexpr (Backward) mean = sum_over_warp(mean) * share;
+
+  for (int column = ScoreRow<T>::first_column(); column < group.rows; column += ScoreRow<T>::kStep) {
+    Pack<T> values = row.exponentials(column, largest);
+    Pack<T> gradients = grad_weights(column);
+#pragma unroll
+    for (int i = 0; i < kLanes<T>; ++i) {
+      gradients[i] = values[i] * (gradients[i] - mean) * (share * gain);
+      values[i] *= share * kWeightGain;
+    }
+    if constexpr (Backward) store(static_cast<T*>(operands.grad_scores) + start + column, gradients);
+    store(static_cast<T*>(operands.weights) + start + column, values);
+  }
+}
+
+// A warp to a row.
 template <class T, bool Backward>
 __global__ void softmax_rows(HeadGroup group, int queries, SoftmaxOperands operands) {
-  constexpr int kStep = kWarp * kLanes<T>;
-  const int pixels = group.spec.pixels;
-  const int first = static_cast<int>(threadIdx.x % kWarp) * kLanes<T>;
   for (int64_t row = first_item() / kWarp; row < int64_t{group.count} * queries; row += item_step() / kWarp) {
-    const int64_t start = row * group.rows;
-    const auto read = [&](const void* matrices, int column) {
-      return load<kLanes<T>>(static_cast<const float*>(matrices) + start + column);
-    };
-
-    float largest = -FLT_MAX;
-    for (int column = first; column < pixels; column += kStep) {
-      const Pack<T> scores = read(operands.scores, column);
-#pragma unroll
-      for (int i = 0; i < kLanes<T>; ++i) largest = column + i < pixels ? fmaxf(largest, scores[i]) : largest;
-    }
-    largest = max_over_warp(largest);
-    // A NaN, which fmaxf drops, comes back here.
-    const auto exponentials = [&](int column) {
-      Pack<T> values = read(operands.scores, column);
-#pragma unroll
-      for (int i = 0; i < kLanes<T>; ++i) values[i] = column + i < pixels ? expf(values[i] - largest) : 0;
-      return values;
-    };
-
-    float total = 0;
-    float mean = 0;  // of the weights' gradients, by weight
-    for (int column = first; column < pixels; column += kStep) {
-      const Pack<T> values = exponentials(column);
-      const Pack<T> gradients = Backward ? read(operands.grad_weights, column) : Pack<T>{};
-#pragma unroll
-      for (int i = 0; i < kLanes<T>; ++i) {
-        total += values[i];
-        mean += values[i] * gradients[i];
-      }
-    }
-    const float share = 1 / sum_over_warp(total);
-    if constexpr (Backward) mean = sum_over_warp(mean) * share;
     const float gain = gradient_gain(operands.magnitudes, static_cast<int>(row / queries), group.spec.value_channels);
-
-    for (int column = first; column < group.rows; column += kStep) {
-      Pack<T> values = exponentials(column);
-      if constexpr (Backward) {
-        Pack<T> gradients = read(operands.grad_weights, column);
-#pragma unroll
-        for (int i = 0; i < kLanes<T>; ++i) gradients[i] = values[i] * (gradients[i] - mean) * (share * gain);
-        store(static_cast<T*>(operands.grad_scores) + start + column, gradients);
-      }
-#pragma unroll
-      for (int i = 0; i < kLanes<T>; ++i) values[i] *= share * kWeightGain;
-      store(static_cast<T*>(operands.weights) + start + column, values);
-    }
+    softmax_row<T, Backward>(group, operands, row * group.rows, gain);
   }
 }
 

@@ -61,9 +61,7 @@ Results<double> reference(const Case& c, const Floats& qkv, const Floats& grad_o
     }
   };
   for (int image = 0; image < c.images; ++image) {
-    for (int head = 0; head < c.heads; ++head) {
-      for (int pixel = 0; pixel < c.pixels(); ++pixel) attend(image, head, pixel);
-    }
+    for (int query = 0; query < c.heads * c.pixels(); ++query) attend(image, query / c.pixels(), query % c.pixels());
   }
   return results;
 }
