@@ -20,7 +20,12 @@ GAINS = {"box": 7.5, "cls": 0.5, "dfl": 1.5}
 
 @pytest.mark.parametrize(
     "ours, theirs",
-    [("yolov5{}u", "v5/yolov5{}"), ("yolov8{}", "v8/yolov8{}"), ("yolo11{}", "11/yolo11{}"), ("yolo26{}", "26/yolo26{}")],
+    [
+        ("yolov5{}u", "v5/yolov5{}"),
+        ("yolov8{}", "v8/yolov8{}"),
+        ("yolo11{}", "11/yolo11{}"),
+        ("yolo26{}", "26/yolo26{}"),
+    ],
 )
 @pytest.mark.parametrize("scale", "nsmlx")
 def test_parameters_have_the_same_names_shapes_and_count(program, ours, theirs, scale):
@@ -141,13 +146,13 @@ def test_an_older_checkpoint_computes_what_its_modules_do(program, checkpoint, b
     expect_the_same_step(program("tests/step"), tmp_path / "old.pt", "cpu", batch, tmp_path / "result")
 
 
-@pytest.mark.parametrize("precision", ["fp16", "bf16"])
 @pytest.mark.parametrize("family", FAMILIES)
-def test_the_self_check_accepts_each_precision(program, checkpoint, backend, family, precision):
+def test_the_self_check_accepts_each_precision(program, checkpoint, backend, family):
     suffix, device, environment = backend
     yolamp = program("tests/yolamp-sim" if suffix else "bin/yolamp")
     options = ["--weights", checkpoint(family), "--device", device, "--imgsz", 64, "--batch-size", 2]
-    report = json.loads(yolamp("doctor", *options, "--amp", precision, "--json", env=environment).stdout)
+    report = json.loads(yolamp("doctor", *options, "--amp", "auto", "--json", env=environment).stdout)
     examined = report["devices"][0] if suffix else report["cpu"]
     assert examined["usable"], examined["reason"]
-    assert examined["amp"]["checked"] and examined["amp"]["selected"] == precision
+    candidates = examined["amp"]["candidates"]
+    assert [each["precision"] for each in candidates if each["passed"]] == ["fp16", "bf16", "fp32"], candidates
