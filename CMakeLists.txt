@@ -8,6 +8,7 @@ option(YOLAMP_RELOCATABLE "Never look for cuDNN in the folders of the build mach
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(Compiler)
 include(Dependencies)
+include(Onnx)
 include(Cuda)
 
 # Each layer links only the ones above it here, so the linker enforces the layering.

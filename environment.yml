@@ -17,6 +17,8 @@ dependencies:
   - onednn=3=omp*
   - libhwy
   - libzip
+  - libprotobuf
+  - onnx # only for its onnx.proto: libonnx wants another protobuf than this OpenCV does
   - libjpeg-turbo
   - libopencv=4.13=headless*
   - libblas=*=*netlib # OpenCV links a LAPACK that we never call, and OpenBLAS would start a thread on every core

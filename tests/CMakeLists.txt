@@ -47,6 +47,12 @@ add_executable(step)
 target_link_libraries(step PRIVATE interop_step yolamp_gpu)
 add_dependencies(interop_programs step)
 add_dependencies(interop_programs train yolamp)
+find_library(opencv_dnn_LIBRARY opencv_dnn)
+if(opencv_dnn_LIBRARY)
+  add_executable(opencv_forward interop/opencv_forward.cpp)
+  target_link_libraries(opencv_forward PRIVATE yolamp_options ${opencv_dnn_LIBRARY} deps::opencv)
+  add_dependencies(interop_programs opencv_forward)
+endif()
 
 # cuDNN plans without a GPU, but the library must be there.
 if(YOLAMP_HAS_CUDA AND CUDNN_LIBRARY)

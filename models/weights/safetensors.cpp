@@ -2,11 +2,14 @@
 
 #include <algorithm>
 #include <cstring>
+#include <deque>
 #include <nlohmann/json.hpp>
 
 #include "common/files.h"
 #include "common/text.h"
+#include "kernels/half.h"
 #include "models/weights/element_type.h"
+#include "models/weights/stored_type.h"
 
 namespace yolamp {
 namespace {
@@ -87,6 +90,18 @@ size_t tiled_size(const std::string& file, std::vector<Entry>& entries) {
   return end;
 }
 
+template <class T>
+std::string_view bytes_of(const std::vector<T>& values) {
+  return {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(T)};
+}
+
+std::string convert(const std::vector<float>& values, StoredType type) {
+  if (type == StoredType::i64) return std::string(bytes_of(std::vector<int64_t>(values.begin(), values.end())));
+  std::vector<uint16_t> halves(values.size());
+  std::ranges::transform(values, halves.begin(), float_to_f16);
+  return std::string(bytes_of(halves));
+}
+
 }  // namespace
 
 Safetensors read_safetensors(const std::filesystem::path& path) {
@@ -123,17 +138,30 @@ Safetensors read_safetensors(const std::filesystem::path& path) {
 }
 
 void write_safetensors(const std::filesystem::path& path, const Safetensors& content) {
+  write_safetensors(path, content, {});
+}
+
+void write_safetensors(const std::filesystem::path& path, const Safetensors& content, const StoredTypes& types) {
   Json header = Json::object();
   if (!content.metadata.empty()) header[kMetadataKey] = content.metadata;
   std::vector<std::string_view> pieces(2);  // the length and the header go first
   size_t offset = 0;
-  for (const auto& [name, tensor] : content.tensors) {
-    require(name != kMetadataKey, "no tensor has the metadata's name");
-    require(element_count(tensor.shape) == tensor.values.size(), "a tensor has as many values as its shape says");
-    const size_t size = tensor.values.size() * sizeof(float);
-    header[name] = {{"dtype", "F32"}, {"shape", tensor.shape}, {"data_offsets", {offset, offset + size}}};
-    pieces.emplace_back(reinterpret_cast<const char*>(tensor.values.data()), size);
-    offset += size;
+  std::deque<std::string> converted;  // a deque, since `pieces` points into it
+  // Widest first, so that each tensor is aligned.
+  for (const auto& [type, dtype] :
+       {std::pair{StoredType::i64, "I64"}, {StoredType::f32, "F32"}, {StoredType::f16, "F16"}}) {
+    for (const auto& [name, tensor] : content.tensors) {
+      if (type != (types.contains(name) ? types.at(name) : StoredType::f32)) continue;
+      require(name != kMetadataKey, "no tensor has the metadata's name");
+      require(element_count(tensor.shape) == tensor.values.size(), "a tensor has as many values as its shape says");
+      const size_t size =
+          pieces
+              .emplace_back(type == StoredType::f32 ? bytes_of(tensor.values)
+                                                    : converted.emplace_back(convert(tensor.values, type)))
+              .size();
+      header[name] = {{"dtype", dtype}, {"shape", tensor.shape}, {"data_offsets", {offset, offset + size}}};
+      offset += size;
+    }
   }
   std::string text = header.dump(-1, ' ', false, Json::error_handler_t::replace);
   while (text.size() % kLengthBytes != 0) text += ' ';  // aligns the data for readers that map the file

@@ -10,6 +10,7 @@
 #include "common/error.h"
 #include "common/text.h"
 #include "models/weights/safetensors.h"
+#include "models/weights/stored_type.h"
 #include "models/weights/torch/checkpoint.h"
 
 namespace yolamp {
@@ -133,18 +134,22 @@ Weights read_weights(const fs::path& path) {
   return weights;
 }
 
-void write_weights(const fs::path& path, const Weights& weights) {
+void write_weights(const fs::path& path, const Weights& weights) { write_weights(path, weights, {}); }
+
+void write_weights(const fs::path& path, const Weights& weights, const StoredTypes& types) {
   if (const std::string* name = first_non_finite(weights.tensors)) {
     fail(ErrorKind::diverged, "{}: not written, because '{}' holds NaN or infinity.", path.string(), *name);
   }
   const std::string names = Json(weights.names).dump(-1, ' ', false, Json::error_handler_t::replace);
-  write_safetensors(path, {.tensors = weights.tensors,
-                           .metadata = {{"format", "pt"},
-                                        {"yolamp_format", "weights"},
-                                        {"yolamp_format_version", std::to_string(kFormatVersion)},
-                                        {"architecture", weights.architecture},
-                                        {"names", names},
-                                        {"image_size", std::to_string(weights.image_size)}}});
+  write_safetensors(path,
+                    {.tensors = weights.tensors,
+                     .metadata = {{"format", "pt"},
+                                  {"yolamp_format", "weights"},
+                                  {"yolamp_format_version", std::to_string(kFormatVersion)},
+                                  {"architecture", weights.architecture},
+                                  {"names", names},
+                                  {"image_size", std::to_string(weights.image_size)}}},
+                    types);
 }
 
 }  // namespace yolamp

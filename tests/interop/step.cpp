@@ -1,5 +1,6 @@
 // Shows the Python tests what no command prints.
 //   step shapes MODEL...                      each model's parameter count and shapes, as JSON
+//   step predict WEIGHTS DEVICE BATCH RESULT  the predictions alone, for any family
 //   step run WEIGHTS DEVICE BATCH RESULT      predictions, loss and gradients of one batch in strict fp32
 #include <nlohmann/json.hpp>
 
@@ -23,6 +24,21 @@ void print_shapes(std::span<const std::string> names) {
 }
 
 HostTensor flat(std::vector<float> values) { return {{std::ssize(values)}, std::move(values)}; }
+
+NamedTensors predict(const Weights& weights, Backend& backend, const NamedTensors& batch) {
+  const HostTensor& images = batch.at("images");
+  const Shape shape{static_cast<int>(images.shape.at(0)), static_cast<int>(images.shape.at(1)),
+                    static_cast<int>(images.shape.at(2)), 3};
+  const std::vector<uint8_t> pixels(images.values.begin(), images.values.end());
+  const Graph graph = build_graph({"weights", weights.architecture}, {.from_weights = true});
+  const ParameterLayout layout(graph, backend.image_channels());
+  Parameters parameters(backend, layout, weights.tensors, DType::f32);
+  Runner runner(backend, layout);
+  runner.run(Mode::inference, {shape, pixels, {}, {}}, parameters);
+  HostTensor rows{{shape.n, 0, kFirstClass + graph.head.classes}, runner.predictions()};
+  rows.shape[1] = std::ssize(rows.values) / (rows.shape[0] * rows.shape[2]);
+  return {{"rows", rows}};
+}
 
 // `batch` has `images` (NHWC), `targets` (rows of image, class and box, in order) and `gains` (box, class, dfl).
 NamedTensors run_step(const Weights& weights, Backend& backend, const NamedTensors& batch) {
@@ -70,7 +86,8 @@ void run(const std::vector<std::string>& arguments) {
   }
   const std::unique_ptr<Backend> backend = open_backend({.device = arguments.at(2)});
   const NamedTensors batch = read_safetensors(arguments.at(3)).tensors;
-  write_safetensors(arguments.at(4), {.tensors = run_step(read_weights(arguments.at(1)), *backend, batch)});
+  const auto action = arguments.at(0) == "predict" ? predict : run_step;
+  write_safetensors(arguments.at(4), {.tensors = action(read_weights(arguments.at(1)), *backend, batch)});
 }
 
 }  // namespace

@@ -25,8 +25,8 @@ void print(const std::string& text) {
 
 // What goes to standard output.
 std::string dispatch(const std::vector<std::string>& arguments) {
-  const std::vector<Command> commands{train_command(), val_command(), detect_command(), bench_command(),
-                                      doctor_command()};
+  const std::vector<Command> commands{train_command(),  val_command(),   detect_command(),
+                                      export_command(), bench_command(), doctor_command()};
   if (arguments.empty()) fail(ErrorKind::usage, "a command is needed.\n{}", usage(commands));
   const std::string& name = arguments.front();
   if (name == "--help" || name == "-h" || name == "help") return usage(commands);

@@ -8,9 +8,9 @@ source tools/setup/conda.sh
 # environment.yml has the same from conda-forge.
 build_packages=(
   g++ cmake ninja-build libcli11-dev libfmt-dev libspdlog-dev nlohmann-json3-dev libyaml-cpp-dev libdnnl-dev libhwy-dev
-  libzip-dev libjpeg-dev libopencv-imgcodecs-dev libopencv-imgproc-dev
+  libzip-dev libjpeg-dev libopencv-imgcodecs-dev libopencv-imgproc-dev libonnx-dev libprotobuf-dev protobuf-compiler
 )
-test_packages=(libgtest-dev libboost-context-dev)
+test_packages=(libgtest-dev libboost-context-dev libopencv-dnn-dev)
 
 # Prints apt, conda or none, given the apt packages that would be needed.
 choose_route() {

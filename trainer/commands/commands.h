@@ -23,6 +23,7 @@ struct Command {
 Command train_command();
 Command val_command();
 Command detect_command();
+Command export_command();
 Command bench_command();
 Command doctor_command();
 

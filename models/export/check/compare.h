@@ -1,0 +1,28 @@
+#pragma once
+
+#include "kernels/backend.h"
+#include "models/export/onnx/detector.h"
+
+// Holds an exported file to the model that it was made from, on generated pictures and before any NMS.
+namespace yolamp {
+
+// The largest differences. Infinite if the file gives a NaN.
+struct ExportError {
+  double boxes = 0;  // as a share of the picture's longer side
+  double scores = 0;
+
+  double largest() const { return boxes > scores ? boxes : scores; }
+};
+
+// Runs the graph that is rebuilt from `file`, in the file's precision, against the unfolded model in fp32.
+ExportError onnx_error(Backend& backend, const Graph& graph, const NamedTensors& tensors, const OnnxModel& file,
+                       const OnnxOptions& options);
+
+// Runs the graph that is built from the architecture in `file`. Both are in fp32.
+ExportError weights_error(Backend& backend, const Graph& graph, const NamedTensors& tensors, const Weights& file,
+                          const Shape& images);
+
+// How many pictures those run at once, at most.
+constexpr int kCheckedImages = 2;
+
+}  // namespace yolamp

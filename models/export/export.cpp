@@ -1,0 +1,98 @@
+#include "models/export/export.h"
+
+#include <algorithm>
+#include <cmath>
+#include <random>
+
+#include "common/error.h"
+#include "kernels/half.h"
+#include "models/initialize.h"
+#include "models/weights/stored_type.h"
+
+namespace yolamp {
+namespace fs = std::filesystem;
+namespace {
+
+// A file that is removed unless it passes.
+class Draft {
+ public:
+  explicit Draft(const fs::path& destination)
+      : destination_(destination),
+        path_(fmt::format("{}.{:08x}.unchecked", destination.string(), std::random_device()())) {}
+  Draft(const Draft&) = delete;
+  Draft& operator=(const Draft&) = delete;
+  ~Draft() {
+    std::error_code ignored;
+    fs::remove(path_, ignored);
+  }
+
+  const fs::path& path() const { return path_; }
+
+  ExportError publish(const ExportError& error, bool half) const {
+    const double tolerance = half ? kHalfExportTolerance : kExportTolerance;
+    if (error.largest() > tolerance) {
+      fail(half ? ErrorKind::device : ErrorKind::internal,
+           "{}: not written, because it differs from the model by {:.2g} on boxes and {:.2g} on scores, and {} is the "
+           "most allowed.{}",
+           destination_.string(), error.boxes, error.scores, tolerance,
+           half ? " These weights need more than fp16: export without --half." : "");
+    }
+    std::error_code cause;
+    fs::rename(path_, destination_, cause);
+    if (cause) fail(ErrorKind::write, "{}: cannot write: {}.", destination_.string(), cause.message());
+    return error;
+  }
+
+ private:
+  fs::path destination_;
+  fs::path path_;
+};
+
+void require_half_range(const Graph& graph, const std::string& name, const HostTensor& tensor) {
+  const auto overflows = [](float value) { return std::isinf(f16_to_float(float_to_f16(value))); };
+  if (const auto found = std::ranges::find_if(tensor.values, overflows); found != tensor.values.end()) {
+    fail(ErrorKind::device, "{}: {} holds {:g}, and fp16 ends at 65504. Export without --half.", graph.name, name,
+         *found);
+  }
+}
+
+}  // namespace
+
+ExportError export_onnx(Backend& backend, const Graph& graph, const NamedTensors& tensors, const OnnxModel& model,
+                        const OnnxOptions& options, const fs::path& path) {
+  for (const auto& [name, constant] : model.constants) {
+    if (constant.type == OnnxType::f16) require_half_range(graph, name, constant.tensor);
+  }
+  const Draft draft(path);
+  write_onnx(draft.path(), model);
+  const OnnxModel file = read_onnx(draft.path());
+  require(file.metadata == model.metadata, "an exported file keeps its metadata");
+  return draft.publish(onnx_error(backend, graph, tensors, file, options), options.half);
+}
+
+ExportError export_safetensors(Backend& backend, const Graph& graph, const Weights& weights, bool half,
+                               const Shape& images, const fs::path& path) {
+  Weights state{{}, weights.architecture, weights.names, weights.image_size};
+  StoredTypes types;
+  for (const Parameter& parameter : graph.parameters) {
+    const HostTensor& tensor = state.tensors[parameter.name] = weights.tensors.at(parameter.name);
+    // Running statistics are few, and a variance can be beyond fp16 in either direction.
+    if (half && !parameter.is_statistic()) {
+      require_half_range(graph, parameter.name, tensor);
+      types[parameter.name] = StoredType::f16;
+    }
+    if (parameter.role != ParameterRole::running_mean) continue;
+    const std::string counter = graph.nodes[parameter.node].name + ".num_batches_tracked";
+    state.tensors[counter] = {{}, {0}};
+    types[counter] = StoredType::i64;
+  }
+  if (graph.head.has_anchors())
+    state.tensors[graph.head.anchors_name()] = weights.tensors.at(graph.head.anchors_name());
+  set_bins(graph.head, state.tensors);
+
+  const Draft draft(path);
+  write_weights(draft.path(), state, types);
+  return draft.publish(weights_error(backend, graph, weights.tensors, read_weights(draft.path()), images), half);
+}
+
+}  // namespace yolamp

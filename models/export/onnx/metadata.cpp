@@ -1,0 +1,65 @@
+#include <nlohmann/json.hpp>
+
+#include "common/error.h"
+#include "common/version.h"
+#include "models/export/onnx/stages.h"
+
+namespace yolamp {
+namespace {
+
+// Bytes that are not UTF-8 become U+FFFD, as in a weights file.
+std::string as_utf8(const std::string& text) {
+  using Json = nlohmann::json;
+  return Json::parse(Json(text).dump(-1, ' ', false, Json::error_handler_t::replace)).get<std::string>();
+}
+
+// Quoted as Python's repr() quotes, since readers in other languages match that with a pattern.
+std::string python_string(const std::string& text) {
+  const char quote = text.find('\'') != std::string::npos && text.find('"') == std::string::npos ? '"' : '\'';
+  std::string literal(1, quote);
+  for (const char letter : as_utf8(text)) {
+    const auto code = static_cast<unsigned char>(letter);
+    if (letter == quote || letter == '\\') literal += '\\';
+    if (code < 0x20 || code == 0x7F) {
+      literal += fmt::format("\\x{:02x}", code);
+    } else {
+      literal += letter;
+    }
+  }
+  return literal + quote;
+}
+
+const char* python_bool(bool value) { return value ? "True" : "False"; }
+
+std::string python_names(std::span<const std::string> names) {
+  std::string entries;
+  for (size_t i = 0; i < names.size(); ++i)
+    entries += fmt::format("{}{}: {}", i > 0 ? ", " : "", i, python_string(names[i]));
+  return "{" + entries + "}";
+}
+
+std::string python_arguments(const OnnxOptions& options) {
+  const std::string thresholds = options.nms ? fmt::format(", 'conf': {}, 'iou': {}, 'max_det': {}", options.confidence,
+                                                           options.iou, options.max_detections)
+                                             : "";
+  return fmt::format("{{'batch': {}, 'half': {}, 'dynamic': {}, 'simplify': False, 'opset': {}, 'nms': {}{}}}",
+                     options.batch, python_bool(options.half), python_bool(options.dynamic), options.opset,
+                     python_bool(options.nms), thresholds);
+}
+
+}  // namespace
+
+std::map<std::string, std::string> onnx_metadata(const OnnxSource& source, std::span<const std::string> names) {
+  const OnnxOptions& options = source.options;
+  return {{"description", fmt::format("A YOLO detector, exported by yolamp {}", version())},
+          {"task", "detect"},
+          {"stride", std::to_string(source.graph.max_stride())},
+          {"batch", std::to_string(options.batch)},
+          {"channels", "3"},
+          {"imgsz", fmt::format("[{}, {}]", options.height, options.width)},
+          {"names", python_names(names)},
+          {"args", python_arguments(options)},
+          {"end2end", python_bool(source.graph.head.kind == HeadKind::twin)}};
+}
+
+}  // namespace yolamp

@@ -1,0 +1,165 @@
+#include "models/export/onnx/model.h"
+
+#include <onnx.pb.h>
+
+#include <algorithm>
+#include <climits>
+#include <cstring>
+
+#include "common/files.h"
+#include "common/text.h"
+#include "common/version.h"
+#include "kernels/tensor.h"
+#include "models/weights/element_type.h"
+
+namespace yolamp {
+namespace {
+
+// That of the ONNX release which brought the opset. Runtimes refuse an IR version that is newer than they are.
+int ir_version(int opset) { return opset <= 11 ? 6 : opset <= 14 ? 7 : opset <= 18 ? 8 : opset <= 20 ? 9 : 10; }
+
+const ElementType& element_type(OnnxType type) {
+  require(type == OnnxType::f32 || type == OnnxType::f16 || type == OnnxType::i64, "an ONNX constant has a known type");
+  return *find_safetensors_type(type == OnnxType::f32 ? "F32" : type == OnnxType::f16 ? "F16" : "I64");
+}
+
+void encode(const OnnxConstant& constant, onnx::TensorProto& proto) {
+  const std::vector<float>& values = constant.tensor.values;
+  proto.set_data_type(static_cast<int>(constant.type));
+  for (const int64_t size : constant.tensor.shape) proto.add_dims(size);
+  std::string& bytes = *proto.mutable_raw_data();
+  bytes.resize(values.size() * element_type(constant.type).size);
+  if (values.empty()) return;
+  if (constant.type == OnnxType::i64) {
+    const Integers integers(values.begin(), values.end());
+    std::memcpy(bytes.data(), integers.data(), bytes.size());
+  } else {
+    from_floats(values, constant.type == OnnxType::f16 ? DType::f16 : DType::f32, bytes.data());
+  }
+}
+
+OnnxConstant decode(const onnx::TensorProto& proto) {
+  OnnxConstant constant{static_cast<OnnxType>(proto.data_type()), {{proto.dims().begin(), proto.dims().end()}, {}}};
+  const ElementType& type = element_type(constant.type);
+  const std::optional<size_t> count = element_count(constant.tensor.shape);
+  require(count && *count * type.size == proto.raw_data().size(), "an ONNX constant's bytes fill its shape");
+  constant.tensor.values.resize(*count);
+  if (*count > 0) type.load(proto.raw_data().data(), 1, constant.tensor.values);
+  return constant;
+}
+
+void encode(const OnnxNode& node, onnx::NodeProto& proto) {
+  proto.set_op_type(node.op);
+  proto.set_name(node.name);
+  for (const std::string& input : node.inputs) proto.add_input(input);
+  for (const std::string& output : node.outputs) proto.add_output(output);
+  for (const auto& [name, value] : node.attributes) {
+    onnx::AttributeProto& attribute = *proto.add_attribute();
+    attribute.set_name(name);
+    if (const auto* integer = std::get_if<int64_t>(&value)) {
+      attribute.set_type(onnx::AttributeProto::INT);
+      attribute.set_i(*integer);
+    } else if (const auto* number = std::get_if<float>(&value)) {
+      attribute.set_type(onnx::AttributeProto::FLOAT);
+      attribute.set_f(*number);
+    } else if (const auto* text = std::get_if<std::string>(&value)) {
+      attribute.set_type(onnx::AttributeProto::STRING);
+      attribute.set_s(*text);
+    } else {
+      attribute.set_type(onnx::AttributeProto::INTS);
+      for (const int64_t item : std::get<Integers>(value)) attribute.add_ints(item);
+    }
+  }
+}
+
+OnnxNode decode(const onnx::NodeProto& proto) {
+  OnnxNode node{proto.op_type(),
+                proto.name(),
+                {proto.input().begin(), proto.input().end()},
+                {proto.output().begin(), proto.output().end()}};
+  for (const onnx::AttributeProto& attribute : proto.attribute()) {
+    auto& value = node.attributes[attribute.name()];
+    if (attribute.type() == onnx::AttributeProto::INT) {
+      value = int64_t{attribute.i()};
+    } else if (attribute.type() == onnx::AttributeProto::FLOAT) {
+      value = attribute.f();
+    } else if (attribute.type() == onnx::AttributeProto::STRING) {
+      value = attribute.s();
+    } else {
+      require(attribute.type() == onnx::AttributeProto::INTS, "an ONNX attribute has a known type");
+      value = Integers(attribute.ints().begin(), attribute.ints().end());
+    }
+  }
+  return node;
+}
+
+void encode(const OnnxPort& port, onnx::ValueInfoProto& proto) {
+  proto.set_name(port.name);
+  onnx::TypeProto::Tensor& type = *proto.mutable_type()->mutable_tensor_type();
+  type.set_elem_type(static_cast<int>(port.type));
+  for (const OnnxDimension& dimension : port.shape) {
+    if (const auto* size = std::get_if<int64_t>(&dimension)) {
+      type.mutable_shape()->add_dim()->set_dim_value(*size);
+    } else {
+      type.mutable_shape()->add_dim()->set_dim_param(std::get<std::string>(dimension));
+    }
+  }
+}
+
+OnnxPort decode(const onnx::ValueInfoProto& proto) {
+  const onnx::TypeProto::Tensor& type = proto.type().tensor_type();
+  OnnxPort port{proto.name(), static_cast<OnnxType>(type.elem_type())};
+  for (const auto& dimension : type.shape().dim()) {
+    if (dimension.has_dim_value()) {
+      port.shape.emplace_back(int64_t{dimension.dim_value()});
+    } else {
+      port.shape.emplace_back(dimension.dim_param());
+    }
+  }
+  return port;
+}
+
+}  // namespace
+
+void write_onnx(const std::filesystem::path& path, const OnnxModel& model) {
+  onnx::ModelProto proto;
+  proto.set_ir_version(ir_version(model.opset));
+  proto.add_opset_import()->set_version(model.opset);
+  proto.set_producer_name("yolamp");
+  proto.set_producer_version(std::string(version()));
+  for (const auto& [key, value] : model.metadata) {
+    onnx::StringStringEntryProto& entry = *proto.add_metadata_props();
+    entry.set_key(key);
+    entry.set_value(value);
+  }
+  onnx::GraphProto& graph = *proto.mutable_graph();
+  graph.set_name("detector");
+  encode(model.input, *graph.add_input());
+  encode(model.output, *graph.add_output());
+  for (const OnnxNode& node : model.nodes) encode(node, *graph.add_node());
+  for (const auto& [name, constant] : model.constants) {
+    onnx::TensorProto& tensor = *graph.add_initializer();
+    tensor.set_name(name);
+    encode(constant, tensor);
+  }
+  if (const size_t size = proto.ByteSizeLong(); size > INT_MAX) {
+    fail(ErrorKind::write, "{}: the model takes {}, and an ONNX file holds 2 GiB at most. Try --half or --dynamic.",
+         path.string(), format_bytes(size));
+  }
+  write_atomically(path, proto.SerializeAsString());
+}
+
+OnnxModel read_onnx(const std::filesystem::path& path) {
+  onnx::ModelProto proto;
+  require(proto.ParseFromString(read_file(path, ErrorKind::write)), "an exported file parses as ONNX");
+  const onnx::GraphProto& graph = proto.graph();
+  require(proto.opset_import_size() == 1 && graph.input_size() == 1 && graph.output_size() == 1,
+          "an exported file has one opset, one input and one output");
+  OnnxModel model{static_cast<int>(proto.opset_import(0).version()), decode(graph.input(0)), decode(graph.output(0))};
+  for (const onnx::NodeProto& node : graph.node()) model.nodes.push_back(decode(node));
+  for (const onnx::TensorProto& tensor : graph.initializer()) model.constants[tensor.name()] = decode(tensor);
+  for (const onnx::StringStringEntryProto& entry : proto.metadata_props()) model.metadata[entry.key()] = entry.value();
+  return model;
+}
+
+}  // namespace yolamp

@@ -1,0 +1,59 @@
+// From every prediction to a fixed number of detections, with no loop over the batch.
+#include "models/export/onnx/stages.h"
+
+namespace yolamp {
+namespace {
+
+// The rows of `table`, which is (batch, rows, width), that `indices` names as (batch, count, 1).
+std::string take_rows(OnnxWriter& out, const std::string& table, int width, const std::string& indices) {
+  return out.op("GatherElements", {table, out.op("Expand", {indices, out.integers({1, 1, width})})}, {{"axis", 1}});
+}
+
+// TopK fails on fewer rows than it is asked for, and a small image has few.
+std::string with_enough_rows(OnnxWriter& out, const OnnxSource& source, const std::string& table) {
+  const int wanted = source.options.max_detections;
+  if (!source.options.dynamic && source.rows() >= wanted) return table;
+  return out.op("Pad", {table, out.integers({0, 0, 0, 0, wanted, 0})});
+}
+
+}  // namespace
+
+std::string add_nms(OnnxWriter& out, const OnnxSource& source, const Candidates& candidates) {
+  const OnnxOptions& options = source.options;
+  const auto zeros_like = [&](const std::string& x) { return out.op("Mul", {x, out.scalar(0)}); };
+  // Each box competes in its best class only.
+  const OnnxWriter::Top best = out.top(candidates.scores, 2, 1);
+  const std::string competing =
+      out.op("ScatterElements", {zeros_like(candidates.scores), best.indices, best.values}, {{"axis", 2}});
+  const std::string survivors =
+      out.op("NonMaxSuppression",
+             {candidates.boxes, out.transpose(competing, {0, 2, 1}), out.integers({options.max_detections}),
+              out.constant({{1}, {options.iou}}), out.constant({{1}, {options.confidence}})});
+  // Survivors are one list of image, class and row for the whole batch. Putting their scores back in place gives each
+  // image the same number of rows again.
+  const std::string places = out.op("Gather", {survivors, out.integers({0, 2})}, {{"axis", 1}});
+  const std::string kept =
+      out.op("ScatterND", {zeros_like(best.values), places, out.op("GatherND", {best.values, places})});
+  const std::string table =
+      with_enough_rows(out, source, out.concat({candidates.boxes, kept, out.cast(best.indices, OnnxType::f32)}, 2));
+  const OnnxWriter::Top top = out.top(out.slice(table, 2, 4, 5), 1, options.max_detections);
+  const std::string used = out.cast(out.op("Greater", {top.values, out.scalar(0)}), OnnxType::f32);
+  return out.op("Mul", {take_rows(out, table, 6, top.indices), used});
+}
+
+std::string add_most_confident(OnnxWriter& out, const OnnxSource& source, const Candidates& candidates) {
+  const int classes = source.graph.head.classes;
+  const int count = source.options.max_detections;
+  const std::string boxes = with_enough_rows(out, source, candidates.boxes);
+  const std::string scores = with_enough_rows(out, source, candidates.scores);
+  // The best pairs of a row and a class are all within the best rows, which are far fewer to sort.
+  const std::string best_rows = out.top(out.top(scores, 2, 1).values, 1, count).indices;
+  const OnnxWriter::Top pairs = out.top(out.reshape(take_rows(out, scores, classes, best_rows), {0, -1, 1}), 1, count);
+  const std::string divisor = out.scalar(static_cast<float>(classes), OnnxType::i64);
+  const std::string rows = take_rows(out, best_rows, 1, out.op("Div", {pairs.indices, divisor}));
+  return out.concat(
+      {take_rows(out, boxes, 4, rows), pairs.values, out.cast(out.op("Mod", {pairs.indices, divisor}), OnnxType::f32)},
+      2);
+}
+
+}  // namespace yolamp

@@ -1,0 +1,179 @@
+#include "models/export/export.h"
+
+#include <algorithm>
+
+#include "common/files.h"
+#include "common/random.h"
+#include "kernels/device.h"
+#include "models/graph/architecture.h"
+#include "models/initialize.h"
+#include "tests/support/support.h"
+
+namespace yolamp::testing {
+namespace {
+
+// Every kind of node, padded runs of channels, two heads of attention, groups and dilation.
+constexpr std::string_view kBody = R"(
+nc: 3
+channel_multiple: 2
+backbone:
+  - [-1, 1, Conv, [8, 6, 2, 2]]
+  - [-1, 1, Conv, [16, 3, 2, None, 2]]
+  - [-1, 1, Conv, [12, 3, 2, None, 1, 2]]
+  - [-1, 1, C2f, [12, True]]
+  - [-1, 1, DWConv, [12, 3, 2]]
+  - [-1, 1, SPPF, [256, 3]]
+  - [-1, 1, C2PSA, [256]]
+  - [-1, 1, Conv, [16]]
+head:
+  - [-1, 1, nn.Upsample, [None, 2, nearest]]
+  - [[-1, 3], 1, Concat, [1]]
+)";
+
+std::string architecture(HeadKind kind) {
+  if (kind == HeadKind::anchor_based)
+    return std::string(kBody) + "  - [[9, 7], 1, Detect, [nc, anchors]]\nanchors: [[6, 9, 12, 7], [14, 22, 26, 18]]\n";
+  return std::string(kBody) + "  - [[9, 7], 1, Detect, [nc]]\n" +
+         (kind == HeadKind::twin ? "end2end: True\nreg_max: 1\n" : "reg_max: 4\n");
+}
+
+// Unlike fresh ones, these carry the image through to the output, and have statistics worth folding.
+NamedTensors lively_tensors(const Graph& graph) {
+  NamedTensors tensors = fresh_tensors(graph, 3);
+  for (const Parameter& parameter : graph.parameters) {
+    Random random{hash_name(parameter.name)};
+    const bool positive =
+        parameter.role == ParameterRole::norm_weight || parameter.role == ParameterRole::running_variance;
+    for (float& value : tensors[parameter.name].values) {
+      const auto drawn = static_cast<float>(positive ? random.uniform(0.7, 1.3) : random.uniform(-0.3, 0.3));
+      value = parameter.role == ParameterRole::conv_weight ? 2.2F * value : drawn;
+    }
+  }
+  return tensors;
+}
+
+class Export : public ::testing::TestWithParam<HeadKind> {
+ protected:
+  Export() { weights_.tensors = lively_tensors(graph_); }
+
+  OnnxModel detector() const { return onnx_detector(graph_, weights_, options_); }
+  ExportError write(const OnnxModel& model) const {
+    return export_onnx(*cpu_, graph_, weights_.tensors, model, options_, folder_ / "model.onnx");
+  }
+  ::testing::AssertionResult is_refused(const OnnxModel& model) const {
+    const auto refused = fails_with([&] { write(model); }, ErrorKind::internal);
+    return std::filesystem::is_empty(folder_.path()) ? refused : ::testing::AssertionFailure() << "a file was left";
+  }
+  // Whether it only selects among the predictions, which the check leaves to outside judges.
+  static bool selects(const std::string& name) { return name.starts_with("/select/"); }
+
+  Weights weights_{{}, architecture(GetParam()), {"a", "b", "c"}, 64};
+  Graph graph_ = build_graph({"tiny.yaml", weights_.architecture});
+  OnnxOptions options_{.height = 32, .width = 64};
+  std::unique_ptr<Backend> cpu_ = open_cpu_backend(1);
+  TemporaryFolder folder_;
+};
+
+TEST_P(Export, ReadsBackAsTheModelWithEveryOption) {
+  for (int flags = 0; flags < 8; ++flags) {
+    options_.half = (flags & 1) != 0;
+    options_.dynamic = (flags & 2) != 0;
+    options_.nms = (flags & 4) != 0 && GetParam() != HeadKind::twin;
+    options_.batch = 1 + flags % 3;
+    const ExportError error = write(detector());
+    EXPECT_LT(error.largest(), options_.half ? 1e-2 : 1e-5) << flags;
+    EXPECT_GT(std::min(error.boxes, error.scores), options_.half ? 1e-5 : 0) << flags;
+  }
+}
+
+TEST_P(Export, TakesEachActivation) {
+  for (const char* activation : {"nn.ReLU()", "nn.LeakyReLU(0.1)"}) {
+    graph_ = build_graph({"tiny.yaml", weights_.architecture + "activation: " + activation});
+    EXPECT_LT(write(detector()).largest(), 1e-4) << activation;
+  }
+}
+
+TEST_P(Export, RefusesAFaultInAnyConstant) {
+  options_.dynamic = GetParam() == HeadKind::twin;
+  const OnnxModel sound = detector();
+  for (const auto& [name, constant] : sound.constants) {
+    if (selects(name) || constant.tensor.values.empty()) continue;
+    OnnxModel model = sound;
+    std::vector<float>& values = model.constants[name].tensor.values;
+    for (size_t i = 0; i < values.size(); i += 3) values[values.size() - 1 - i] += 1;
+    EXPECT_TRUE(is_refused(model)) << name;
+  }
+}
+
+TEST_P(Export, RefusesAFaultInAnyAttribute) {
+  const OnnxModel sound = detector();
+  for (size_t i = 0; i < sound.nodes.size(); ++i) {
+    for (const auto& entry : selects(sound.nodes[i].name) ? OnnxAttributes() : sound.nodes[i].attributes) {
+      OnnxModel model = sound;
+      auto& value = model.nodes[i].attributes[entry.first];
+      if (auto* integer = std::get_if<int64_t>(&value)) ++*integer;
+      if (auto* integers = std::get_if<Integers>(&value)) ++integers->back();
+      if (auto* text = std::get_if<std::string>(&value)) *text = "linear";
+      EXPECT_TRUE(is_refused(model)) << sound.nodes[i].name << " " << entry.first;
+    }
+  }
+}
+
+TEST_P(Export, RefusesCrossedOrMissingEdges) {
+  const OnnxModel sound = detector();
+  for (size_t i = 0; i < sound.nodes.size(); ++i) {
+    const OnnxNode& node = sound.nodes[i];
+    OnnxModel model = sound;
+    if (node.op == "Concat" || node.op == "MatMul") {
+      std::ranges::reverse(model.nodes[i].inputs);
+    } else if (node.op == "Add" || node.op == "MaxPool" || node.op == "Sigmoid" || node.op == "Softmax") {
+      for (OnnxNode& reader : model.nodes) std::ranges::replace(reader.inputs, node.outputs[0], node.inputs[0]);
+    } else {
+      continue;
+    }
+    if (selects(node.name)) continue;
+    EXPECT_TRUE(is_refused(model)) << node.name;
+  }
+}
+
+TEST_P(Export, KeepsAnEarlierFileWhenItFails) {
+  folder_.write("model.onnx", "earlier");
+  OnnxModel model = detector();
+  model.constants.at("model.0.conv.weight").tensor.values[0] = std::nanf("");
+  EXPECT_TRUE(fails_with([&] { write(model); }, ErrorKind::internal, {"model.onnx", "not written", "inf"}));
+  EXPECT_EQ(read_file(folder_ / "model.onnx", ErrorKind::data), "earlier");
+}
+
+TEST_P(Export, RefusesHalfWhereWeightsOrActivationsOverflow) {
+  options_.half = true;
+  std::vector<float>& gains = weights_.tensors.at("model.0.bn.weight").values;
+  std::ranges::fill(gains, 1e7F);
+  EXPECT_TRUE(fails_with([&] { write(detector()); }, ErrorKind::device, {"model.0.conv.bias", "without --half"}));
+  std::ranges::fill(gains, 3e3F);
+  std::ranges::fill(weights_.tensors.at("model.1.bn.weight").values, 3e3F);
+  EXPECT_TRUE(fails_with([&] { write(detector()); }, ErrorKind::device, {"not written", "without --half"}));
+  EXPECT_TRUE(std::filesystem::is_empty(folder_.path()));
+}
+
+TEST_P(Export, WritesSafetensorsThatReadBackUnchanged) {
+  const NamedTensors tensors = weights_.tensors;
+  weights_.tensors["stray"] = {{1}, {1}};
+  const auto path = folder_ / "model.safetensors";
+  EXPECT_EQ(export_safetensors(*cpu_, graph_, weights_, false, options_.images(), path).largest(), 0);
+  EXPECT_TRUE(read_weights(path).tensors == tensors);
+  const std::string bytes = read_file(path, ErrorKind::data);
+  EXPECT_TRUE(contains(bytes, {R"("model.0.bn.num_batches_tracked":{"data_offsets":[0,8],"dtype":"I64","shape":[]})"}));
+
+  EXPECT_GT(export_safetensors(*cpu_, graph_, weights_, true, options_.images(), path).largest(), 0);
+  EXPECT_LT(std::filesystem::file_size(path), bytes.size() * 6 / 10);
+}
+
+std::string head_name(const ::testing::TestParamInfo<HeadKind>& test) {
+  return test.param == HeadKind::anchor_based ? "Anchors" : test.param == HeadKind::twin ? "Twin" : "Free";
+}
+
+INSTANTIATE_TEST_SUITE_P(, Export, ::testing::Values(HeadKind::anchor_based, HeadKind::anchor_free, HeadKind::twin),
+                         head_name);
+
+}  // namespace
+}  // namespace yolamp::testing
