@@ -194,7 +194,7 @@ def test_the_systems_opencv_agrees(export, ours, program, tmp_path, family):
     "family, flags",
     [
         *((family, []) for family in FAMILIES),
-        ("yolov8n", ["--nms"]),
+        ("yolov8n", ["--nms", "--half"]),
         ("yolo11n", ["--dynamic"]),
         ("yolov5n", ["--nms", "--imgsz", 128]),
     ],

@@ -67,7 +67,8 @@ HostTensor arithmetic(const Call& call) {
   Integers shape = call.input(0).shape;
   Integers other = call.input(1).shape;
   if (shape.size() < other.size()) std::swap(shape, other);
-  std::transform(other.rbegin(), other.rend(), shape.rbegin(), shape.rbegin(), std::ranges::max);
+  const std::span<int64_t> last_axes = std::span(shape).last(other.size());
+  std::ranges::transform(last_axes, other, last_axes.begin(), std::ranges::max);
   HostTensor y = broadcast(call, call.input(0), shape);
   std::ranges::transform(y.values, broadcast(call, call.input(1), shape).values, y.values.begin(), Combine());
   return y;

@@ -80,7 +80,7 @@ OnnxNode decode(const onnx::NodeProto& proto) {
   for (const onnx::AttributeProto& attribute : proto.attribute()) {
     auto& value = node.attributes[attribute.name()];
     if (attribute.type() == onnx::AttributeProto::INT) {
-      value = int64_t{attribute.i()};
+      value = attribute.i();
     } else if (attribute.type() == onnx::AttributeProto::FLOAT) {
       value = attribute.f();
     } else if (attribute.type() == onnx::AttributeProto::STRING) {
@@ -111,7 +111,7 @@ OnnxPort decode(const onnx::ValueInfoProto& proto) {
   OnnxPort port{proto.name(), static_cast<OnnxType>(type.elem_type())};
   for (const auto& dimension : type.shape().dim()) {
     if (dimension.has_dim_value()) {
-      port.shape.emplace_back(int64_t{dimension.dim_value()});
+      port.shape.emplace_back(dimension.dim_value());
     } else {
       port.shape.emplace_back(dimension.dim_param());
     }
