@@ -32,18 +32,21 @@ double loss_limit(DType precision, const Shape& images) {
 }
 
 // Forward only, since then the plan keeps no activation, and fits where fp32 training would not.
-double loss_in_fp32(const CheckSubject& subject, int images_at_once) {
+double forward_loss(const CheckSubject& subject, const Input& batch, DType precision, int images_at_once) {
   const auto loss_on = [&](Backend& backend) {
     Learner learner(backend, subject.layout, LearnerState::starting_from(subject.weights),
-                    {.loss = subject.options.loss, .runner = {.forward_only = true}, .images_at_once = images_at_once});
-    learner.accumulate(subject.batch);
+                    {.loss = subject.options.loss,
+                     .runner = {.forward_only = true},
+                     .precision = precision,
+                     .images_at_once = images_at_once});
+    learner.accumulate(batch);
     return total_loss(learner.losses());
   };
   try {
     return loss_on(subject.backend);
   } catch (const Error& error) {
     // A run that is mostly frozen itself may have left no room even for that.
-    if (error.kind() != ErrorKind::device || !subject.backend.is_gpu()) throw;
+    if (error.kind() != ErrorKind::device || !subject.backend.is_gpu() || precision != DType::f32) throw;
     return loss_on(*open_cpu_backend());
   }
 }
@@ -79,13 +82,25 @@ class CandidateCheck {
   }
 
   bool step_agrees() {
-    const double loss = calibrate();
+    double loss = calibrate();
     if (std::isnan(loss)) return false;
-    const double expected = loss_in_fp32(subject_, options_.images_at_once);
+    double expected = 0;
     candidate_.loss_limit = loss_limit(precision_, subject_.batch.shape);
-    candidate_.loss_error = loss == expected ? 0 : std::abs(loss / expected - 1);
-    return candidate_.loss_error <= candidate_.loss_limit ||
-           refuse(fmt::format("a whole step's loss is {:.5g}, against {:.5g} in fp32", loss, expected),
+    const auto agrees_on = [&](const Input& batch) {
+      expected = forward_loss(subject_, batch, DType::f32, options_.images_at_once);
+      candidate_.loss_error = loss == expected ? 0 : std::abs(loss / expected - 1);
+      return candidate_.loss_error <= candidate_.loss_limit;
+    };
+    if (agrees_on(subject_.batch)) return true;
+    // Without anchors, the predictions decide which cells a target gets, so mere rounding can make the loss jump.
+    // The loss of the same images with no targets is smooth.
+    if (!subject_.layout.graph().head.has_anchors()) {
+      const std::vector<int> offsets(subject_.batch.offsets.size());
+      const Input background{subject_.batch.shape, subject_.batch.pixels, {}, offsets};
+      loss = forward_loss(subject_, background, precision_, options_.images_at_once);
+      if (agrees_on(background)) return true;
+    }
+    return refuse(fmt::format("a whole step's loss is {:.5g}, against {:.5g} in fp32", loss, expected),
                   "Each op is right, so these weights need more range or precision than the format has.");
   }
 

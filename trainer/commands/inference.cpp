@@ -2,6 +2,7 @@
 
 #include "common/log.h"
 #include "trainer/amp/op_check.h"
+#include "trainer/amp/trust.h"
 #include "trainer/setup.h"
 
 namespace yolamp {
@@ -9,7 +10,9 @@ namespace yolamp {
 Inference::Inference(const OptionValues& values)
     : backend(open_trusted_backend({values.text("device")}, !values.flag("no_self_check"))),
       model(trained_model(read_weights(values.text("weights")), values.text("weights"))),
-      layout(model.graph, backend->image_channels()) {}
+      layout(model.graph, backend->image_channels()) {
+  if (!values.flag("no_self_check")) check_family_trust(*backend, model.graph);
+}
 
 int Inference::trained_size() const { return model.weights.image_size > 0 ? model.weights.image_size : 640; }
 

@@ -51,7 +51,7 @@ class NoFalseFailure : public ::testing::Test, public Sandbox {
   NoFalseFailure() { write_boxes("boxes", 16); }
 
   static LearnerOptions options_of(const Graph& graph) {
-    return {.loss = loss_settings(default_hyperparameters(), graph.head, kSide)};
+    return {.loss = loss_settings(default_hyperparameters(graph.head.kind), graph.head, kSide)};
   }
   static LoaderOptions batches(uint64_t seed) {
     return {.image_size = kSide,
@@ -106,6 +106,13 @@ class NoFalseFailure : public ::testing::Test, public Sandbox {
 TEST_F(NoFalseFailure, ForAFreshYolov5n) { check_ten_seeds(build_graph(find_architecture("yolov5n")), boxes()); }
 
 TEST_F(NoFalseFailure, ForAFreshYolov5s) { check_ten_seeds(build_graph(find_architecture("yolov5s")), boxes()); }
+
+TEST_F(NoFalseFailure, ForAFreshYolov8n) { check_ten_seeds(build_graph(find_architecture("yolov8n")), boxes()); }
+
+TEST_F(NoFalseFailure, ForABrieflyTrainedYolo26n) {
+  const Graph graph = build_graph(find_architecture("yolo26n"), {.classes = 2});
+  check_ten_seeds(graph, boxes(), briefly_trained(graph, boxes()));
+}
 
 TEST_F(NoFalseFailure, ForThePretrainedYolov5n) {
   SKIP_WITHOUT_SHARED();

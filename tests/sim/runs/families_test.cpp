@@ -1,0 +1,32 @@
+#include "tests/sim/runs/simulated_run.h"
+#include "tests/support/tiny_anchor_free.h"
+
+namespace yolamp::testing {
+namespace {
+
+using SimulatedFamily = SimulatedRun;
+
+TEST_F(SimulatedFamily, TrainsInEachPrecisionUnderTheSelfCheckAsTheCpuDoes) {
+  for (const bool twin : {false, true}) {
+    write("model.yaml", tiny_anchor_free(twin));
+    train("cpu", {"--cfg", "model.yaml", "--epochs", "1", "--exist-ok"});
+    for (const auto& [flags, tolerance] :
+         {std::pair{Words{"--no-tf32"}, 1e-3}, std::pair{Words{"--amp", "fp16", "--amp-strict"}, 0.02},
+          std::pair{Words{"--amp", "bf16", "--amp-strict"}, 0.1}}) {
+      ASSERT_TRUE(train_on(faulty(""), Words{"--cfg", "model.yaml"} + flags).ended(0));
+      for (const char* column : {"train/box_loss", "train/dfl_loss", "train/cls_loss"}) {
+        const double expected = results("cpu").at(column)[0];
+        EXPECT_NEAR(results("exp").at(column)[0], expected, tolerance * expected) << column << ' ' << flags.back();
+      }
+    }
+  }
+}
+
+TEST_F(SimulatedFamily, ACardThatGetsAttentionWrongIsNotTrusted) {
+  write("model.yaml", tiny_anchor_free(false));
+  EXPECT_TRUE(train_on(faulty("{kind: nan, kernel: softmax_rows}"), {"--cfg", "model.yaml"})
+                  .ended(4, {"cannot be trusted", "attention"}));
+}
+
+}  // namespace
+}  // namespace yolamp::testing
