@@ -9,6 +9,8 @@
 
 namespace yolamp {
 
+class Ranks;  // kernels/ranks.h
+
 // In kernels/attention.h and kernels/free_head.h.
 struct AttentionSpec;
 namespace op {
@@ -53,6 +55,9 @@ class Backend {
   virtual void wait() = 0;
   // How long the work that `enqueue` queues takes, by the device's own clock.
   virtual double time_ms(const std::function<void()>& enqueue) = 0;
+
+  // Every rank calls this at once, on a backend of the same kind. Both must outlive the result.
+  virtual std::unique_ptr<Communicator> connect(Ranks& ranks) = 0;
 
   // The same object for the same spec, for as long as the backend lives. Allocates no operands.
   virtual Convolution& convolution(const ConvSpec& spec) = 0;

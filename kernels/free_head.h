@@ -35,6 +35,7 @@ struct FreeLoss {
   float weight = 1;                   // not part of what is recorded
   const float* loss_scale = nullptr;  // may be null without gradients
   LossRecord* record = nullptr;       // optional
+  Peers peers;                        // every rank records the whole batch's loss
 };
 
 // `predictions` is as AnchorDecode's, with one anchor a cell and an objectness of 1.

@@ -11,7 +11,19 @@
 // The arguments of each op. Every pointer is backend memory, aligned to 16 bytes if it is to a tensor or to per-channel
 // floats. Unless a comment says otherwise, a tensor may be a slice, an op's tensors share a dtype, outputs are
 // overwritten and alias no input, and arithmetic is fp32. A NaN or an infinity is never hidden.
+namespace yolamp {
+class Communicator;  // kernels/ranks.h
+}
+
 namespace yolamp::op {
+
+// With a communicator, an op gives its own images what it would if the images of all ranks were one batch. Whatever it
+// takes from the others is a plain sum, so a rank with no image runs a stand-in and has its terms zeroed as they are
+// sent.
+struct Peers {
+  Communicator* communicator = nullptr;
+  int total_images = 0;
+};
 
 // output = images / 255, with zeros in the channels past the third. Both are packed, and `images` is u8 RGB.
 struct ScaleImages {
@@ -50,6 +62,7 @@ struct Compare {
 struct BatchStatistics {
   Tensor input;
   ChannelStatistics statistics;
+  Peers peers;
 };
 
 // output = activation(norm(input)) + residual. `input` is packed, and may be `output`.
@@ -73,6 +86,7 @@ struct NormActBackward {
   Tensor grad_input;            // packed; may be `input`
   float* grad_gamma = nullptr;  // added to; both are null in a frozen layer
   float* grad_beta = nullptr;
+  Peers peers;  // those two get only this rank's part
 };
 
 constexpr int kMaxPoolKernel = 15;
@@ -136,6 +150,7 @@ struct AnchorLoss {
   LossSettings settings;
   const float* loss_scale = nullptr;  // may be null without grad_logits
   LossRecord* record = nullptr;
+  Peers peers;  // every rank records the whole batch's loss
 };
 
 // `predictions` is (image, row, 5 + classes), with rows in the order level, anchor, y, x.

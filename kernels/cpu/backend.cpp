@@ -10,6 +10,7 @@
 #include "common/resources.h"
 #include "common/text.h"
 #include "kernels/cpu/attention.h"
+#include "kernels/cpu/communicator.h"
 #include "kernels/cpu/convolution.h"
 #include "kernels/cpu/free/ops.h"
 #include "kernels/cpu/kernels.h"
@@ -62,6 +63,10 @@ class CpuBackend final : public Backend {
     const Stopwatch clock;
     enqueue();
     return 1000 * clock.seconds();
+  }
+
+  std::unique_ptr<Communicator> connect(Ranks& ranks) override {
+    return std::make_unique<cpu::HostCommunicator>(ranks);
   }
 
   Convolution& convolution(const ConvSpec& spec) override {

@@ -9,6 +9,7 @@
 #include "kernels/discovery/choice.h"
 #include "kernels/discovery/compatibility.h"
 #include "kernels/gpu.h"
+#include "kernels/ranks.h"
 
 namespace yolamp {
 namespace cuda {
@@ -45,6 +46,8 @@ class CudaBackend final : public Backend {
   void fill(void* destination, uint8_t byte, size_t bytes) override { stream_.fill(destination, byte, bytes); }
   void wait() override { stream_.wait(); }
   double time_ms(const std::function<void()>& work) override { return stream_.time_ms(work); }
+
+  std::unique_ptr<Communicator> connect(Ranks& /*ranks*/) override { fail(ErrorKind::usage, "A run uses one GPU."); }
 
   Convolution& convolution(const ConvSpec& spec) override {
     std::unique_ptr<Convolution>& made = convolutions_[spec];

@@ -102,7 +102,8 @@ class StepOperands {
                       : step_.predicts ? 1 - share
                                        : share,
             .loss_scale = loss.scale,
-            .record = step_.predicts ? loss.record : nullptr};
+            .record = step_.predicts ? loss.record : nullptr,
+            .peers = loss.peers};
   }
 
  private:
@@ -158,6 +159,7 @@ void execute(Backend& backend, const Binding& binding, const Step& step, void* w
   const StepOperands at(binding, step);
   const Node& node = at.node();
   const bool has_anchors = binding.parameters.layout().graph().head.has_anchors();
+  const op::Peers norm_peers = binding.loss.shared_statistics ? binding.loss.peers : op::Peers{};
   switch (step.kind) {
     case StepKind::scale_images:
       backend.run(op::ScaleImages{at.read(0), at.write(0)});
@@ -166,14 +168,14 @@ void execute(Backend& backend, const Binding& binding, const Step& step, void* w
       backend.convolution(step.convolution).run(at.convolution(workspace));
       break;
     case StepKind::batch_statistics:
-      backend.run(op::BatchStatistics{at.read(0), at.statistics()});
+      backend.run(op::BatchStatistics{at.read(0), at.statistics(), norm_peers});
       break;
     case StepKind::norm_act:
       backend.run(op::NormAct{at.read(0), at.norm(), node.activation, at.read(2), at.write(0), at.write(1)});
       break;
     case StepKind::norm_act_backward:
       backend.run(op::NormActBackward{at.read(0), at.norm(), node.activation, at.read(2), at.read(3), at.write(0),
-                                      at.gradient(node.weight), at.gradient(node.bias)});
+                                      at.gradient(node.weight), at.gradient(node.bias), norm_peers});
       break;
     case StepKind::add:
       backend.run(op::Add{at.read(0), at.read(1), at.write(0)});
@@ -199,7 +201,8 @@ void execute(Backend& backend, const Binding& binding, const Step& step, void* w
     case StepKind::loss:
       if (has_anchors) {
         const LossBinding& loss = binding.loss;
-        backend.run(op::AnchorLoss{at.anchor_head(), binding.targets, loss.settings, loss.scale, loss.record});
+        backend.run(
+            op::AnchorLoss{at.anchor_head(), binding.targets, loss.settings, loss.scale, loss.record, loss.peers});
       } else {
         backend.run(at.free_loss());
       }

@@ -10,6 +10,8 @@ struct LossBinding {
   LossRecord* record = nullptr;
   float* gradients = nullptr;    // in training: laid out as the trainable values, and added to
   const float* scale = nullptr;  // in training
+  op::Peers peers;
+  bool shared_statistics = false;  // batch norm takes the peers' images too
 };
 
 // A schedule with memory behind it.

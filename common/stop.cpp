@@ -1,0 +1,92 @@
+#include "common/stop.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cmath>
+#include <csignal>
+#include <mutex>
+
+#include "common/error.h"
+#include "common/progress.h"
+
+namespace yolamp::stop {
+namespace {
+
+struct State {
+  std::atomic<int> signal = 0;
+  std::atomic<bool> requested = false;
+  std::atomic<double> deadline = INFINITY;
+  std::atomic<double> time_to_save = 0;
+  std::atomic<uint64_t> signs_of_life = 0;
+  Stopwatch clock;
+  std::mutex mutex;
+  std::string cause, deadline_cause;
+};
+
+// Made as the program starts, for the sake of its clock and of the signal handler.
+State state;  // NOLINT(cppcoreguidelines-avoid-non-const-global-variables)
+
+void note_signal(int signal) {
+  int none = 0;
+  state.signal.compare_exchange_strong(none, signal);
+}
+
+void notice_requests() {
+  if (state.requested) return;
+  if (const int signal = state.signal) request(signal == SIGTERM ? "SIGTERM" : signal == SIGINT ? "SIGINT" : "SIGUSR1");
+  // Beyond what was measured, a little for a slow disk and for winding down.
+  const double deadline = state.deadline;
+  if (seconds_since_start() + state.time_to_save + std::clamp(deadline / 20, 0.5, 30.0) < deadline) return;
+  std::unique_lock lock(state.mutex);
+  const std::string limit = state.deadline_cause;
+  lock.unlock();
+  request(limit);
+}
+
+}  // namespace
+
+void listen_to_signals() {
+  for (const int signal : {SIGTERM, SIGUSR1, SIGINT}) {
+    struct sigaction action {};
+    action.sa_handler = note_signal;
+    action.sa_flags = static_cast<int>(SA_RESTART | (signal == SIGINT ? SA_RESETHAND : 0));
+    sigaction(signal, &action, nullptr);
+  }
+}
+
+void set_deadline(double seconds, std::string cause) {
+  const std::scoped_lock lock(state.mutex);
+  state.deadline_cause = std::move(cause);
+  state.deadline = seconds;
+}
+
+void set_time_to_save(double seconds) { state.time_to_save = seconds; }
+
+void request(std::string cause) {
+  const std::scoped_lock lock(state.mutex);
+  if (!state.requested) state.cause = std::move(cause);
+  state.requested = true;
+}
+
+bool requested() {
+  ++state.signs_of_life;
+  notice_requests();
+  return state.requested;
+}
+
+void throw_if_requested() {
+  if (requested())
+    fail(ErrorKind::stopped, "Stopped by {}. Run the same command with --resume auto to go on.", cause());
+}
+
+std::string cause() {
+  notice_requests();
+  const std::scoped_lock lock(state.mutex);
+  return state.cause;
+}
+
+uint64_t signs_of_life() { return state.signs_of_life; }
+
+double seconds_since_start() { return state.clock.seconds(); }
+
+}  // namespace yolamp::stop
