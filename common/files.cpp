@@ -83,6 +83,12 @@ void write_atomically(const fs::path& path, std::span<const std::string_view> pi
 
 void write_atomically(const fs::path& path, std::string_view bytes) { write_atomically(path, std::array{bytes}); }
 
+bool is_temporary_file(const fs::path& path) {
+  const std::string tag = path.stem().extension().string();
+  return path.extension() == ".tmp" && tag.size() == 9 &&
+         tag.find_first_not_of("0123456789abcdef", 1) == std::string::npos;
+}
+
 void make_folders(const fs::path& path) {
   std::error_code error;
   fs::create_directories(path, error);

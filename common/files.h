@@ -19,6 +19,8 @@ std::string read_text(const std::filesystem::path& path, ErrorKind kind);
 // Writes, syncs and renames, so that a reader finds the old file or the whole new one even after a crash.
 void write_atomically(const std::filesystem::path& path, std::span<const std::string_view> pieces);
 void write_atomically(const std::filesystem::path& path, std::string_view bytes);
+// Whether the name is like those that it writes to first.
+bool is_temporary_file(const std::filesystem::path& path);
 
 void make_folders(const std::filesystem::path& path);
 

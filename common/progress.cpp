@@ -20,13 +20,15 @@ Progress::~Progress() { log::status_line({}); }
 bool Progress::due() const { return clock_.seconds() >= next_draw_ && isatty(STDERR_FILENO) != 0; }
 
 void Progress::update(int64_t done, std::string_view note) {
-  if (!due() || done <= 0) return;
+  if (!due() || done <= already_) return;
   constexpr int kWidth = 16;
   const double elapsed = clock_.seconds();
   const double share = std::min(1.0, static_cast<double>(done) / static_cast<double>(total_));
+  const double left =
+      elapsed * static_cast<double>(std::max<int64_t>(total_ - done, 0)) / static_cast<double>(done - already_);
   const std::string filled(static_cast<size_t>(share * kWidth), '=');
-  log::status_line(fmt::format("{} [{:<{}}] {}/{} ETA {}  {}", label_, filled, kWidth, done, total_,
-                               format_duration(elapsed / share - elapsed), note));
+  log::status_line(
+      fmt::format("{} [{:<{}}] {}/{} ETA {}  {}", label_, filled, kWidth, done, total_, format_duration(left), note));
   next_draw_ = elapsed + 0.2;
 }
 

@@ -21,7 +21,9 @@ std::string format_duration(double seconds);
 // A bar with an ETA on a terminal, and nothing elsewhere. It is erased when it goes out of scope.
 class Progress {
  public:
-  Progress(std::string label, int64_t total) : label_(std::move(label)), total_(total) {}
+  // `already` was done before, and is left out of the estimate.
+  Progress(std::string label, int64_t total, int64_t already = 0)
+      : label_(std::move(label)), total_(total), already_(already) {}
   Progress(const Progress&) = delete;
   Progress& operator=(const Progress&) = delete;
   ~Progress();
@@ -33,6 +35,7 @@ class Progress {
  private:
   std::string label_;
   int64_t total_;
+  int64_t already_;
   Stopwatch clock_;
   double next_draw_ = 0;
 };

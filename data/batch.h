@@ -27,6 +27,7 @@ struct Batch {
   std::vector<Target> targets;        // image by image
   std::vector<int> target_offsets;    // shape.n + 1 indices into `targets`
   std::vector<Placement> placements;  // per slot; in training only `image` has a meaning
+  int total_images = 0;               // over all ranks
 };
 
 }  // namespace yolamp

@@ -23,7 +23,7 @@ LoaderOptions checked(const LoaderOptions& options) {
 
 // One batch for the caller, one ready, and enough in the making to occupy every worker.
 int ring_size(const LoaderOptions& options) {
-  return options.workers == 0 ? 1 : 2 + ceil_div(options.workers, options.batch_size);
+  return options.workers == 0 ? 1 : 2 + ceil_div(options.workers, ceil_div(options.batch_size, options.ranks));
 }
 
 // A batch in the making. Each slot is written by the one thread that took it.
@@ -36,6 +36,7 @@ struct Buffer {
   void open(const BatchPlan& plan) {
     batch.shape = {plan.count, plan.output.height, plan.output.width, 3};
     batch.pixels.resize(batch.shape.elements());
+    batch.total_images = plan.total;
     batch.placements.resize(plan.count);
     slots.assign(plan.count, {});
     unfinished = plan.count;

@@ -17,6 +17,8 @@ struct LoaderOptions {
   int batch_size = 16;
   int workers = 0;  // threads; with 0, next() does the work
   ImageCache cache = ImageCache::none;
+  // Of each batch, only this rank's share is made. Where that is empty, the batch's first image stands in.
+  int rank = 0, ranks = 1;
 
   // Without this the loader validates: every image once, sorted by aspect into rectangular batches that are padded
   // by half a stride, and none of the options below applies.

@@ -7,6 +7,7 @@
 
 #include "common/progress.h"
 #include "common/resources.h"
+#include "common/stop.h"
 
 namespace yolamp {
 
@@ -16,6 +17,7 @@ void for_each_with_progress(std::string label, size_t count, const std::function
   const auto drain = [&](bool draws) {
     try {
       for (size_t i = next++; i < count; i = next++) {
+        stop::throw_if_requested();
         work(i);
         if (draws) progress.update(static_cast<int64_t>(i));
       }

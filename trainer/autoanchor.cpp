@@ -6,6 +6,7 @@
 
 #include "common/log.h"
 #include "common/random.h"
+#include "common/stop.h"
 #include "common/text.h"
 
 namespace yolamp {
@@ -161,6 +162,7 @@ Sizes search(const Sizes& boxes, size_t count, float anchor_ratio, Random& rando
   Sizes best;
   double best_quality = -1;
   for (int attempt = 0; attempt < kRestarts + kGenerations; ++attempt) {
+    stop::throw_if_requested();
     Sizes anchors = attempt < kRestarts ? clustering.centres(count, random) : mutated(best, random);
     const double quality = measure(boxes, anchors, anchor_ratio).quality;
     if (quality > best_quality) {

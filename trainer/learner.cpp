@@ -4,6 +4,9 @@
 #include <cstddef>
 #include <utility>
 
+#include "trainer/distributed/buckets.h"
+#include "trainer/distributed/team.h"
+
 namespace yolamp {
 namespace {
 
@@ -73,13 +76,27 @@ size_t Learner::fixed_bytes(const ParameterLayout& layout, const LearnerOptions&
 }
 
 void Learner::accumulate(const Input& input, const Runner::Observer& observer) {
-  const LossBinding loss{options_.loss, losses_.data(), gradients_.data(), &status_.data()->loss_scale};
-  for (const Input& part : input.in_parts(options_.images_at_once))
-    runner_.run(Mode::training, part, model_, loss, observer);
+  const Team* team = options_.team;
+  for (const Team::Part& part : parts_of(team, input, options_.images_at_once)) {
+    const LossBinding loss{options_.loss,     losses_.data(),
+                           gradients_.data(), &status_.data()->loss_scale,
+                           part.peers,        team != nullptr && team->shares_statistics()};
+    if (part.peers.communicator == nullptr) {
+      runner_.run(Mode::training, part.input, model_, loss, observer);
+      continue;
+    }
+    // Every rank holds the sum so far, which must count once. So any rank's state is the whole job's at any time.
+    if (!team->leads()) gradients_.clear();
+    GradientBuckets buckets(layout_, gradients_.data(), *part.peers.communicator);
+    runner_.run(Mode::training, part.input, model_, loss,
+                [&](const Step& step, const Binding&) { buckets.after(step); });
+    buckets.finish();
+  }
 }
 
 void Learner::update(const UpdateSettings& settings) {
   require(settings.kind == options_.optimizer, "an update is for the optimizer whose state is held");
+  if (options_.team != nullptr) options_.team->follow_lead(model_.statistics);
   settings_.set(settings);
   const auto& ends = layout_.group_ends();
   backend_.run(op::Update{.group_ends = {ends[0], ends[1], ends[2]},

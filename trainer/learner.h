@@ -5,11 +5,15 @@
 
 namespace yolamp {
 
+class Team;
+
 constexpr float kMinLossScale = 1;
 constexpr float kMaxLossScale = 0x1p24F;
 constexpr float kDefaultLossScale = 0x1p16F;
 
-inline Input input_of(const Batch& batch) { return {batch.shape, batch.pixels, batch.targets, batch.target_offsets}; }
+inline Input input_of(const Batch& batch) {
+  return {batch.shape, batch.pixels, batch.targets, batch.target_offsets, batch.total_images};
+}
 
 bool all_finite(const NamedTensors& tensors);
 
@@ -34,7 +38,8 @@ struct LearnerOptions {
   OptimizerKind optimizer = OptimizerKind::sgd;
   RunnerOptions runner;
   DType precision = DType::f32;
-  int images_at_once = 0;  // a larger batch is run in parts; 0 for no limit
+  int images_at_once = 0;      // a larger batch is run in parts; 0 for no limit
+  const Team* team = nullptr;  // with it, an input is this rank's share of a batch
 };
 
 // A model being trained on a backend: its weights, their average and the optimizer. Only the getters wait for it.

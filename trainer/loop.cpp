@@ -2,11 +2,15 @@
 
 #include "common/log.h"
 #include "common/progress.h"
+#include "common/stop.h"
 #include "trainer/amp/guard.h"
 #include "trainer/amp/self_check.h"
+#include "trainer/distributed/agreement.h"
+#include "trainer/distributed/team.h"
 #include "trainer/recipe.h"
 #include "trainer/run/checkpoint.h"
 #include "trainer/run/journal.h"
+#include "trainer/run/pacer.h"
 
 namespace yolamp {
 namespace {
@@ -18,6 +22,8 @@ LoaderOptions loader_options(const Setup& setup, bool training) {
           .batch_size = setup.batch_size * (training ? 1 : 2),
           .workers = options.workers,
           .cache = training || options.validate_each_epoch ? options.cache : ImageCache::none,
+          .rank = setup.ranks.rank(),
+          .ranks = setup.ranks.size(),
           .training = training,
           .seed = options.seed,
           .augmentation = setup.hyp,
@@ -47,19 +53,32 @@ class Trainer {
                  state_.learner.model,
                  setup.learner,
                  input_of(sample_),
-                 options_.device.deterministic},
-        amp_(self_check(subject_, options_.amp, state_.events)),
-        journal_(setup.folder, options_, amp_) {}
+                 options_.device.deterministic,
+                 setup.ranks},
+        amp_{.requested = options_.amp.mode, .events = state_.events},
+        journal_(setup.folder, options_, amp_, setup.ranks.rank() == 0),
+        pacer_(setup.ranks, options_.checkpoint_interval) {}
 
-  void run() {
+  std::optional<Error> run() {
     try {
-      Guard guard(subject_, options_.amp, amp_, starting_state(), state_.epochs_done());
+      amp_ = self_check(subject_, options_.amp, state_.events);
+      Guard guard(subject_, *setup_.team, options_.amp, amp_, starting_state(), state_.epochs_done());
       journal_.started(state_, loader_.batches());
       journal_.first_batch(sample_, state_);
-      while (state_.epochs_done() < options_.epochs && !state_.out_of_patience) {
+      pacer_.saved(0);
+      while (state_.epochs_done() < options_.epochs && !state_.out_of_patience && !stopping_) {
         if (const std::optional<Fault> fault = run_epoch(guard)) step_down(guard, *fault);
       }
-      journal_.finished(state_);
+      if (!stopping_) {
+        journal_.finished(state_);
+        return std::nullopt;
+      }
+      journal_.stopped(state_);
+      return Error(
+          ErrorKind::stopped,
+          fmt::format("Stopped by {} before {}, and saved. Run the same command with --resume auto to go on, or "
+                      "train --resume {}.",
+                      stop::cause(), position_of(state_), setup_.folder.path().string()));
     } catch (const Error& error) {
       state_.events = amp_.events;
       journal_.failed(state_, error);
@@ -82,65 +101,121 @@ class Trainer {
   }
 
   void step_down(Guard& guard, const Fault& fault) {
+    if (state_.epoch_start) {
+      state_.learner = std::move(state_.epoch_start->learner);
+      state_.last_update = state_.epoch_start->last_update;
+      state_.batches_done = state_.epoch_start->batches_done;
+      state_.epoch_start.reset();
+    }
     guard.step_down(fault, state_.learner, state_.epochs_done());
     state_.events = amp_.events;
     journal_.stepped_down(state_);
   }
 
-  // `state_` moves on only if the whole epoch was sound.
-  std::optional<Fault> run_epoch(Guard& guard) {
-    const Stopwatch clock;
-    const int epoch = state_.epochs_done();
-    int64_t last_update = state_.last_update;
-    if (std::optional<Fault> fault = train_epoch(guard, epoch, last_update)) return fault;
+  // Moves `state_` on to where the learner is, if that is sound.
+  std::optional<Fault> snapshot(Guard& guard, int batches_done) {
     LearnerState learner = guard.learner().state();
     if (!is_finite(learner)) return Fault{"", "the weights or the optimizer's state have overflowed"};
-
-    const bool validated = options_.validate_each_epoch || epoch + 1 == options_.epochs;
-    const Validation validation = validated ? validate_average(guard, epoch) : Validation{};
-    if (guard.wrong_op()) return guard.wrong_op();
-    if (!validation.finite) return Fault{"", "the averaged weights give NaN or infinity in validation"};
-
-    const UpdateSettings last = rates_.settings(int64_t{epoch + 1} * loader_.batches() - 1);
-    state_.history.push_back({mean_losses(learner.losses), validation.losses, validation.metrics.all,
-                              std::to_array(last.learning_rates), learner.update.loss_scale, clock.seconds()});
+    if (!state_.epoch_start) {
+      state_.epoch_start = {std::move(state_.learner), state_.last_update, state_.batches_done,
+                            guard.precision() != DType::f32 && !subject_.is_timed()};
+    }
     state_.learner = std::move(learner);
-    state_.last_update = last_update;
+    state_.last_update = last_update_;
+    state_.batches_done = batches_done;
+    state_.epoch_seconds += std::exchange(since_snapshot_, {}).seconds();
     state_.precision = guard.precision();
     state_.events = amp_.events;
-    if (validated) rank(validation.metrics, epoch);
-    journal_.epoch_done(state_, validated);
     return std::nullopt;
   }
 
-  std::optional<Fault> train_epoch(Guard& guard, int index, int64_t& last_update) {
-    Epoch epoch{.index = index, .mosaic = !mosaic_is_closed(setup_.hyp, index, options_.epochs)};
+  template <class Save>
+  void timed(Save save) {
+    const Stopwatch clock;
+    save();
+    pacer_.saved(clock.seconds());
+  }
+
+  // `state_` must be up to date.
+  void attend_to(Pacer::Due due) {
+    stopping_ = due == Pacer::Due::stop;
+    if (due == Pacer::Due::checkpoint) timed([&] { journal_.checkpoint(state_); });
+  }
+
+  std::optional<Fault> run_epoch(Guard& guard) {
+    const int epoch = state_.epochs_done();
+    if (std::optional<Fault> fault = train_epoch(guard, epoch); fault || stopping_) return fault;
+    if (std::optional<Fault> fault = validate_epoch(guard, epoch); fault || stopping_) return fault;
+    timed([&] { journal_.epoch_done(state_, is_validated(epoch)); });
+    return std::nullopt;
+  }
+
+  std::optional<Fault> train_epoch(Guard& guard, int index) {
+    const int batches = loader_.batches();
+    const Epoch epoch = begin_epoch(guard, index);
+    Progress progress(fmt::format("epoch {}/{}", index, options_.epochs - 1), batches, epoch.first_batch);
+    for (int done = epoch.first_batch + 1; done <= batches && !stopping_; ++done) {
+      const int64_t batch = int64_t{index} * batches + done - 1;
+      guard.learner().accumulate(input_of(*loader_.next()));
+      const bool update = batch - last_update_ >= rates_.accumulation(batch);
+      if (update) {
+        guard.learner().update(rates_.settings(batch));
+        last_update_ = batch;
+      }
+      if (done == batches && !setup_.hyp.anchor_free) guard.learner().drop_gradients();  // as YOLOv5 does
+
+      const Pacer::Due due = pacer_.poll();
+      const bool pause = done == batches || due != Pacer::Due::nothing;
+      if (pause || (update && guard.is_due(done))) {
+        if (std::optional<Fault> fault = guard.inspect(loader_, epoch, done)) return fault;
+      }
+      if (pause) {
+        if (std::optional<Fault> fault = snapshot(guard, done)) return fault;
+        attend_to(due);
+      }
+      if (progress.due()) progress.update(done, loss_note(guard.learner().losses()));
+    }
+    return std::nullopt;
+  }
+
+  // Or goes on with it.
+  Epoch begin_epoch(Guard& guard, int index) {
+    Epoch epoch{.index = index,
+                .first_batch = state_.batches_done,
+                .mosaic = !mosaic_is_closed(setup_.hyp, index, options_.epochs)};
     if (options_.image_weights)
       epoch.image_weights = image_weights(setup_.dataset.train, setup_.model.graph.head.classes, state_.latest);
     loader_.start(epoch);
     LossSettings loss = setup_.learner.loss;
     loss.one_to_many_share = one_to_many_share(index, options_.epochs);
-    guard.start_epoch(loss);
-    const int batches = loader_.batches();
-    Progress progress(fmt::format("epoch {}/{}", index, options_.epochs - 1), batches);
-    for (int done = 1; done <= batches; ++done) {
-      const int64_t batch = int64_t{index} * batches + done - 1;
-      guard.learner().accumulate(input_of(*loader_.next()));
-      const bool update = batch - last_update >= rates_.accumulation(batch);
-      if (update) {
-        guard.learner().update(rates_.settings(batch));
-        last_update = batch;
-      }
-      if (done == batches || (update && guard.is_due(done))) {
-        if (std::optional<Fault> fault = guard.inspect(loader_, epoch, done)) return fault;
-      }
-      if (progress.due()) {
-        const Losses losses = mean_losses(guard.learner().losses());
-        progress.update(done, fmt::format("box {:.4f} {} {:.4f} cls {:.4f}", losses[0], state_.second_term(), losses[1],
-                                          losses[2]));
-      }
-    }
-    if (!setup_.hyp.anchor_free) guard.learner().drop_gradients();  // as YOLOv5 does between epochs
+    guard.start_epoch(loss, state_.batches_done);
+    last_update_ = state_.last_update;
+    since_snapshot_ = {};
+    return epoch;
+  }
+
+  std::string loss_note(const LossRecord& record) const {
+    const Losses losses = mean_losses(record);
+    return fmt::format("box {:.4f} {} {:.4f} cls {:.4f}", losses[0], state_.second_term(), losses[1], losses[2]);
+  }
+
+  bool is_validated(int epoch) const { return options_.validate_each_epoch || epoch + 1 == options_.epochs; }
+
+  // If the averaged weights are sound, this closes the epoch in `state_`.
+  std::optional<Fault> validate_epoch(Guard& guard, int epoch) {
+    const Validation validation = is_validated(epoch) ? validate_average(guard, epoch) : Validation{};
+    if (!validation.complete) return std::nullopt;
+    if (std::optional<Fault> fault = guard.wrong_op()) return fault;
+    if (!validation.finite) return Fault{"", "the averaged weights give NaN or infinity in validation"};
+
+    const UpdateSettings last = rates_.settings(int64_t{epoch + 1} * loader_.batches() - 1);
+    state_.history.push_back({mean_losses(state_.learner.losses), validation.losses, validation.metrics.all,
+                              std::to_array(last.learning_rates), state_.learner.update.loss_scale,
+                              std::exchange(state_.epoch_seconds, 0) + since_snapshot_.seconds()});
+    state_.batches_done = 0;
+    state_.epoch_start.reset();
+    state_.events = amp_.events;
+    if (is_validated(epoch)) rank(validation.metrics, epoch);
     return std::nullopt;
   }
 
@@ -151,9 +226,15 @@ class Trainer {
       // A card may fail only from some batch size up, so go no higher than was checked.
       const int limit = std::min(guard.images_checked(), static_cast<int>(setup_.dataset.val.size()));
       const int images = std::max(1, setup_.budget.largest(Mode::validation, precision, limit));
-      return validate(
-          *setup_.backend, guard.learner().runner(), average, setup_.dataset.val, val_loader_,
-          {.nms = nms_options(setup_.model.graph.head.kind), .loss = setup_.learner.loss, .images_at_once = images});
+      return validate(*setup_.backend, guard.learner().runner(), average, setup_.dataset.val, val_loader_,
+                      {.nms = nms_options(setup_.model.graph.head.kind),
+                       .loss = setup_.learner.loss,
+                       .images_at_once = least_of(setup_.ranks, images),
+                       .team = setup_.team.get(),
+                       .give_up = [&] {
+                         attend_to(pacer_.poll());
+                         return stopping_;
+                       }});
     };
     Validation validation = in(guard.precision());
     if (validation.finite || guard.precision() == DType::f32 || !amp_.find(DType::f32)->usable) return validation;
@@ -183,10 +264,14 @@ class Trainer {
   CheckSubject subject_;
   AmpReport amp_;
   Journal journal_;
+  Pacer pacer_;
+  int64_t last_update_ = -1;  // ahead of `state_`, as the learner is
+  Stopwatch since_snapshot_;
+  bool stopping_ = false;
 };
 
 }  // namespace
 
-void run_training(Setup& setup) { Trainer(setup).run(); }
+std::optional<Error> run_training(Setup& setup) { return Trainer(setup).run(); }
 
 }  // namespace yolamp

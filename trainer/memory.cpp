@@ -63,13 +63,13 @@ int MemoryBudget::largest_batch(DType precision) const {
   return std::max(1, largest(Mode::training, precision, static_cast<int>(limit)));
 }
 
-void MemoryBudget::require_fit(Mode mode, DType precision, int images) const {
+void MemoryBudget::require_fit(Mode mode, DType precision, int images, int ranks) const {
   const int fitting = largest(mode, precision, images);
   if (fitting == images) return;
   fail(ErrorKind::device, "{} has too little memory: a batch of {} at {} pixels needs {} in {}, and {} is usable.\n{}",
        backend_.description(), images, side_, format_bytes(needed(mode, precision, images)), name_of(precision),
        format_bytes(available_),
-       fitting > 0 ? fmt::format("--batch-size {} fits.", fitting)
+       fitting > 0 ? fmt::format("--batch-size {} fits.", fitting * ranks)
                    : "Not even one image fits: use a smaller --imgsz or model, or another device.");
 }
 

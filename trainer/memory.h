@@ -21,8 +21,8 @@ class MemoryBudget {
   int largest(Mode mode, DType precision, int limit) const;
   // For --batch-size -1.
   int largest_batch(DType precision) const;
-  // A device error that says which batch size fits, unless this one does.
-  void require_fit(Mode mode, DType precision, int images) const;
+  // A device error that says which batch size fits, unless this one does. `images` are those of one of `ranks`.
+  void require_fit(Mode mode, DType precision, int images, int ranks = 1) const;
 
  private:
   Backend& backend_;

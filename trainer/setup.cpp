@@ -7,6 +7,7 @@
 #include "trainer/amp/self_check.h"
 #include "trainer/amp/trust.h"
 #include "trainer/autoanchor.h"
+#include "trainer/distributed/agreement.h"
 #include "trainer/recipe.h"
 #include "trainer/run/resume.h"
 
@@ -22,7 +23,6 @@ void log_what_has_no_effect(const TrainOptions& options, const Hyperparameters& 
   if (hyp.copy_paste > 0) log::warn("copy_paste is ignored: it needs segmentation masks.");
   if (hyp.cutmix > 0 || hyp.bgr > 0) log::warn("cutmix and bgr are ignored: yolamp lacks these two augmentations.");
   if (options.rect && hyp.mosaic > 0 && !options.image_weights) log::info("--rect turns off mosaic and shuffling.");
-  if (options.sync_bn) log::info("--sync-bn has no effect on one device.");
 }
 
 std::set<int> frozen_layers(const TrainOptions& options, const Graph& graph) {
@@ -40,11 +40,41 @@ int largest_side(const TrainOptions& options, const Graph& graph, int image_size
 }
 
 // With --amp, fp32 need not fit: should it be needed, it splits the batch.
-int fitting_batch_size(const TrainOptions& options, const MemoryBudget& budget, const Backend& backend) {
+int fitting_batch_size(const TrainOptions& options, const MemoryBudget& budget, const Backend& backend, Ranks& ranks) {
   const DType precision = likely_precision(backend, options.amp.mode);
-  const int batch_size = options.batch_size > 0 ? options.batch_size : budget.largest_batch(precision);
-  budget.require_fit(Mode::training, precision, batch_size);
+  const int batch_size =
+      options.batch_size > 0 ? options.batch_size : ranks.size() * least_of(ranks, budget.largest_batch(precision));
+  budget.require_fit(Mode::training, precision, ceil_div(batch_size, ranks.size()), ranks.size());
   return batch_size;
+}
+
+std::unique_ptr<Team> form_team(Backend& backend, Ranks& ranks, const TrainOptions& options) {
+  if (ranks.size() == 1 && options.sync_bn) log::info("--sync-bn has no effect on one device.");
+  const std::vector<std::string> devices = ranks.gather(backend.description());
+  const std::vector<int> on_gpu = gather_values(ranks, static_cast<int>(backend.is_gpu()));
+  for (int rank = 1; rank < ranks.size(); ++rank) {
+    log::info("Rank {}: {}.", rank, devices[rank]);
+    if (on_gpu[rank] == on_gpu[0]) continue;
+    fail(ErrorKind::device, "Rank 0 has {}, but rank {} has {}. All need a GPU, or else give --device cpu.", devices[0],
+         rank, devices[rank]);
+  }
+  return std::make_unique<Team>(backend, ranks, options.sync_bn);
+}
+
+void require_same_data(Ranks& ranks, uint64_t mine, const std::string& data) {
+  const std::vector<uint64_t> all = gather_values(ranks, mine);
+  for (size_t rank = 1; rank < all.size(); ++rank) {
+    if (all[rank] != all[0])
+      fail(ErrorKind::data, "{}: rank {} finds other images or labels there than rank 0 does.", data, rank);
+  }
+}
+
+// Nodes of different kinds may round the draw and AutoAnchor differently.
+void take_leads_tensors(Ranks& ranks, NamedTensors& tensors) {
+  for (auto& [name, tensor] : tensors) {
+    if (ranks.rank() > 0) std::ranges::fill(tensor.values, 0.F);
+    ranks.sum(tensor.values);
+  }
 }
 
 void fit_anchors(Model& model, const Split& split, const AutoAnchorOptions& options) {
@@ -119,52 +149,68 @@ void Setup::settle_optimizer() {
             sgd ? "long" : "short", hyp.lr0, hyp.momentum);
 }
 
-Setup::Setup(OptionValues given, TrainOptions train_options, std::optional<RunFolder> resumed, RunState state)
-    : values(std::move(given)),
+void Setup::begin_run() {
+  if (options.batch_size < 0) {
+    batch_size = std::min(batch_size, static_cast<int>(dataset.train.size()));
+    log::info("--batch-size -1 takes {}.", batch_size);
+  }
+  if (!options.optimizer) settle_optimizer();
+  if (options.autoanchor && !hyp.anchor_free)
+    fit_anchors(model, dataset.train, {image_size, learner.loss.anchor_ratio, options.seed});
+  take_leads_tensors(ranks, model.weights.tensors);
+  start.identity = {.hyp = to_yaml(hyp),
+                    .architecture = model.weights.architecture,
+                    .names = dataset.names,
+                    .image_size = image_size,
+                    .batch_size = batch_size,
+                    .data_fingerprint = fingerprint(dataset),
+                    .anchor_free = hyp.anchor_free,
+                    .automatic_optimizer = learner.optimizer};
+  start.learner = LearnerState::starting_from(model.weights.tensors);
+}
+
+void Setup::prepare_folder(bool resumed) {
+  if (!resumed) folder = RunFolder::create(options.project / options.name, options.exist_ok);
+  if (!lock) lock = std::make_unique<FolderLock>(folder.path());
+  folder.sweep();
+  if (!resumed) folder.retire_checkpoints();
+  log::copy_to(folder.path() / "train.log");
+  write_atomically(folder.path() / "opt.yaml", start.identity.options);
+  write_atomically(folder.path() / "hyp.yaml", start.identity.hyp);
+}
+
+Setup::Setup(Ranks& job, OptionValues given, TrainOptions train_options, Origin origin)
+    : ranks(job),
+      lock(std::move(origin.lock)),
+      values(std::move(given)),
       options(std::move(train_options)),
       backend(open_trusted_backend(options.device, options.amp.self_check)),
-      model(resumed ? resumed_model(state, *resumed) : new_model()),
-      image_size(resumed ? state.identity.image_size : fit_image_size(model.graph, options.image_size)),
+      team(form_team(*backend, ranks, options)),
+      model(origin.resumed ? resumed_model(origin.state, *origin.resumed) : new_model()),
+      image_size(origin.resumed ? origin.state.identity.image_size : fit_image_size(model.graph, options.image_size)),
       layout(model.graph, backend->image_channels(), frozen_layers(options, model.graph)),
       learner{.loss = loss_settings(hyp, model.graph.head, image_size),
               .optimizer = options.optimizer.value_or(OptimizerKind::adamw),  // until the data tells, the larger
               .runner = {.allow_tf32 = options.allow_tf32}},
       budget(*backend, layout, learner, largest_side(options, model.graph, image_size)),
-      batch_size(resumed ? state.identity.batch_size : fitting_batch_size(options, budget, *backend)),
+      batch_size(origin.resumed ? origin.state.identity.batch_size
+                                : fitting_batch_size(options, budget, *backend, ranks)),
       dataset(load_dataset(options.dataset)),
-      start(std::move(state)),
-      folder(resumed.value_or(RunFolder({}))) {
+      start(std::move(origin.state)),
+      folder(origin.resumed.value_or(RunFolder({}))) {
   if (options.amp.self_check) check_family_trust(*backend, model.graph);
-  if (resumed && fingerprint(dataset) != start.identity.data_fingerprint) {
+  require_same_data(ranks, fingerprint(dataset), options.dataset.data);
+  if (!origin.resumed) begin_run();
+  if (fingerprint(dataset) != start.identity.data_fingerprint) {
     fail(ErrorKind::data,
          "{} does not have the images and labels that {} was trained on.\nTo go on with other data, start a new run "
          "with --weights {}.",
          options.dataset.data, folder.path().string(), folder.weights("last").string());
   }
-  if (!resumed) {
-    if (options.batch_size < 0) {
-      batch_size = std::min(batch_size, static_cast<int>(dataset.train.size()));
-      log::info("--batch-size -1 takes {}.", batch_size);
-    }
-    if (!options.optimizer) settle_optimizer();
-    if (options.autoanchor && !hyp.anchor_free)
-      fit_anchors(model, dataset.train, {image_size, learner.loss.anchor_ratio, options.seed});
-    start.identity = {"",
-                      to_yaml(hyp),
-                      model.weights.architecture,
-                      dataset.names,
-                      image_size,
-                      batch_size,
-                      fingerprint(dataset),
-                      hyp.anchor_free,
-                      learner.optimizer};
-    start.learner = LearnerState::starting_from(model.weights.tensors);
-    folder = RunFolder::create(options.project / options.name, options.exist_ok);
-  }
+  if (batch_size < ranks.size())
+    log::warn("--batch-size {} is the total, so some of the {} ranks are idle.", batch_size, ranks.size());
   start.identity.options = portable_yaml(values);
-  log::copy_to(folder.path() / "train.log");
-  write_atomically(folder.path() / "opt.yaml", start.identity.options);
-  write_atomically(folder.path() / "hyp.yaml", start.identity.hyp);
+  if (ranks.rank() == 0) prepare_folder(origin.resumed.has_value());
 }
 
 }  // namespace yolamp

@@ -9,6 +9,7 @@
 
 #include "common/files.h"
 #include "common/progress.h"
+#include "common/stop.h"
 #include "common/text.h"
 
 namespace yolamp {
@@ -196,7 +197,9 @@ class Parser : public nlohmann::json_sax<Json> {
       CocoJson::Category& category = result_.categories[category_at_(value(Field::id))];
       if (list(category, Field::name)) category.parent = value(Field::supercategory).text;
     }
-    if (++count() % 4096 == 0 && progress_.due()) progress_.update(stream_.tellg() >> 20, "MiB");
+    if (++count() % 4096 != 0) return;
+    stop::throw_if_requested();
+    if (progress_.due()) progress_.update(stream_.tellg() >> 20, "MiB");
   }
 
   void finish_image() {

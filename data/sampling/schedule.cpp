@@ -6,6 +6,7 @@
 
 #include "common/error.h"
 #include "common/random.h"
+#include "kernels/ranks.h"
 
 namespace yolamp {
 namespace {
@@ -70,6 +71,10 @@ Schedule plan_epoch(const Split& split, const LoaderOptions& options, const Epoc
                       : Size{options.image_size, options.image_size};
     batch.output =
         options.training && options.multi_scale ? draw_scale(batch.frame, options.stride, random) : batch.frame;
+    batch.total = batch.count;
+    const Share share = share_of(batch.total, options.rank, options.ranks);
+    batch.first += share.count > 0 ? share.first : 0;
+    batch.count = std::max(share.count, 1);
     schedule.batches.push_back(batch);
   }
   return schedule;

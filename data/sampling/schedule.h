@@ -8,9 +8,10 @@
 namespace yolamp {
 
 struct BatchPlan {
-  int first = 0, count = 0;  // positions in the order
-  Size frame;                // in which samples are composed
-  Size output;               // at which they are rendered; differs under multi_scale
+  int first = 0, count = 0;  // positions in the order, of this rank's share
+  int total = 0;
+  Size frame;   // in which samples are composed
+  Size output;  // at which they are rendered; differs under multi_scale
 };
 
 // Which images an epoch visits, and in batches of what shape.

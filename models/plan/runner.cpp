@@ -2,6 +2,8 @@
 
 #include <bit>
 
+#include "common/stop.h"
+
 namespace yolamp {
 namespace {
 
@@ -9,17 +11,18 @@ constexpr uint8_t kNaNByte = 0xFF;  // in every precision
 
 }  // namespace
 
-std::vector<Input> Input::in_parts(int images) const {
-  const int size = images > 0 ? ceil_div(shape.n, ceil_div(shape.n, images)) : shape.n;
+Input Input::images(int first, int count) const {
   const size_t image_bytes = pixels.size() / shape.n;
+  return {{count, shape.h, shape.w, shape.c},
+          pixels.subspan(first * image_bytes, count * image_bytes),
+          targets,
+          offsets.empty() ? offsets : offsets.subspan(first, count + 1)};
+}
+
+std::vector<Input> Input::in_parts(int limit) const {
+  const int size = part_size(shape.n, limit);
   std::vector<Input> parts;
-  for (int first = 0; first < shape.n; first += size) {
-    const int count = std::min(size, shape.n - first);
-    parts.push_back({{count, shape.h, shape.w, shape.c},
-                     pixels.subspan(first * image_bytes, count * image_bytes),
-                     targets,
-                     offsets.empty() ? offsets : offsets.subspan(first, count + 1)});
-  }
+  for (int first = 0; first < shape.n; first += size) parts.push_back(images(first, std::min(size, shape.n - first)));
   return parts;
 }
 
@@ -43,6 +46,7 @@ void Runner::tune(const Shape& images, Mode mode, DType precision, size_t spare_
   reset();
   for (const Step& step : make_schedule(layout_, {images, mode, precision, options_.allow_tf32}).steps) {
     if (step.kind != StepKind::convolution) continue;
+    stop::throw_if_requested();
     Convolution& convolution = backend_.convolution(step.convolution);
     const size_t planned = convolution.workspace_bytes();
     convolution.tune();

@@ -13,10 +13,16 @@ struct Input {
   std::span<const uint8_t> pixels;  // NHWC, RGB
   std::span<const Target> targets;
   std::span<const int> offsets;  // empty for inference
+  int total_images = 0;          // of the batch that this is one rank's share of
 
-  // As few parts of nearly one size as hold at most `images` each; 0 for no limit.
-  std::vector<Input> in_parts(int images) const;
+  Input images(int first, int count) const;
+
+  // As few parts of nearly one size as hold at most `limit` images each; 0 for no limit.
+  std::vector<Input> in_parts(int limit) const;
 };
+
+// Of all such parts but the last.
+inline int part_size(int images, int limit) { return limit > 0 ? ceil_div(images, ceil_div(images, limit)) : images; }
 
 struct RunnerOptions {
   bool allow_tf32 = false;

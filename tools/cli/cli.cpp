@@ -47,7 +47,7 @@ std::string dispatch(const std::vector<std::string>& arguments) {
 }
 
 int report(ErrorKind kind, std::string_view message) {
-  log::write(log::Level::error, message);
+  log::write(kind == ErrorKind::stopped ? log::Level::info : log::Level::error, message);
   if (kind == ErrorKind::internal)
     log::info("This is a bug in yolamp {}. Please report it, with the command line.", version());
   return static_cast<int>(kind);

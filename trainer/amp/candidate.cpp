@@ -7,6 +7,7 @@
 #include "common/progress.h"
 #include "common/text.h"
 #include "kernels/device.h"
+#include "trainer/amp/consensus.h"
 #include "trainer/amp/op_check.h"
 #include "trainer/amp/probe.h"
 
@@ -159,18 +160,7 @@ class CandidateCheck {
   ScheduleKey key_;
 };
 
-}  // namespace
-
-LearnerOptions CheckSubject::options_for(DType precision) const {
-  LearnerOptions fitted = options;
-  fitted.precision = precision;
-  const int images = budget.largest(Mode::training, precision, batch.shape.n);
-  if (images == 0) budget.require_fit(Mode::training, precision, 1);
-  fitted.images_at_once = images < batch.shape.n ? images : 0;
-  return fitted;
-}
-
-Candidate check_candidate(const CheckSubject& subject, DType precision, const CheckScope& scope) {
+Candidate check_here(const CheckSubject& subject, DType precision, const CheckScope& scope) {
   const Stopwatch clock;
   const PrecisionSupport support = subject.backend.support(precision);
   Candidate candidate{.precision = precision,
@@ -199,6 +189,21 @@ Candidate check_candidate(const CheckSubject& subject, DType precision, const Ch
   }
   candidate.seconds = clock.seconds();
   return candidate;
+}
+
+}  // namespace
+
+LearnerOptions CheckSubject::options_for(DType precision) const {
+  LearnerOptions fitted = options;
+  fitted.precision = precision;
+  const int images = budget.largest(Mode::training, precision, batch.shape.n);
+  if (images == 0) budget.require_fit(Mode::training, precision, 1);
+  fitted.images_at_once = images < batch.shape.n ? images : 0;
+  return fitted;
+}
+
+Candidate check_candidate(const CheckSubject& subject, DType precision, const CheckScope& scope) {
+  return worst_of_ranks(subject.ranks, check_here(subject, precision, scope), subject.backend.description());
 }
 
 }  // namespace yolamp

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "trainer/amp/report.h"
+#include "trainer/distributed/sole_rank.h"
 #include "trainer/memory.h"
 
 namespace yolamp {
@@ -14,6 +15,7 @@ struct CheckSubject {
   LearnerOptions options;
   Input batch;
   bool deterministic = false;
+  Ranks& ranks = sole_rank();  // each checks its own device, and all come to one verdict
 
   // Elsewhere timing would change the bits, so speed goes by rule.
   bool is_timed() const { return backend.is_gpu() && !deterministic; }
@@ -27,7 +29,7 @@ struct CheckScope {
 };
 
 // Checks one precision: capability, each op, a whole step with the loss scale that it bears, and speed.
-// It also has the backend choose the engines that training will use.
+// It also has the backend choose the engines that training will use. Among ranks, the worst result counts.
 Candidate check_candidate(const CheckSubject& subject, DType precision, const CheckScope& scope);
 
 }  // namespace yolamp

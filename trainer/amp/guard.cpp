@@ -1,9 +1,12 @@
 #include "trainer/amp/guard.h"
 
 #include <algorithm>
+#include <climits>
 
 #include "common/log.h"
+#include "trainer/amp/consensus.h"
 #include "trainer/amp/op_check.h"
+#include "trainer/distributed/agreement.h"
 
 namespace yolamp {
 namespace {
@@ -14,14 +17,17 @@ constexpr int kUnexplainedAllowed = 2;
 
 }  // namespace
 
-Guard::Guard(const CheckSubject& subject, const AmpRequest& request, AmpReport& report, const LearnerState& state,
-             int epoch)
-    : subject_(subject), request_(request), report_(report) {
+Guard::Guard(const CheckSubject& subject, const Team& team, const AmpRequest& request, AmpReport& report,
+             const LearnerState& state, int epoch)
+    : subject_(subject), team_(team), request_(request), report_(report) {
   start(state, report.selected, epoch);
 }
 
 void Guard::start(const LearnerState& state, DType precision, int epoch) {
   options_ = subject_.options_for(precision);
+  options_.team = &team_;
+  const int limit = least_of(subject_.ranks, options_.images_at_once > 0 ? options_.images_at_once : INT_MAX);
+  options_.images_at_once = limit == INT_MAX ? 0 : limit;
   if (options_.images_at_once > 0) {
     record({"split_batch", epoch, precision, precision, "",
             fmt::format("A batch of {} does not fit in {}, so it runs in parts of at most {} whose gradients are "
@@ -52,13 +58,15 @@ void Guard::record(AmpEvent event) {
   report_.events.push_back(std::move(event));
 }
 
-void Guard::start_epoch(const LossSettings& loss) {
+std::optional<Fault> Guard::wrong_op() const { return first_of_ranks(subject_.ranks, wrong_op_); }
+
+void Guard::start_epoch(const LossSettings& loss, int batches_done) {
   options_.loss = loss;
   learner_->set_loss(loss);
-  learner_->reset_losses();
+  if (batches_done == 0) learner_->reset_losses();
   if (!std::exchange(epoch_was_troubled_, false)) unexplained_ = 0;
-  inspected_batches_ = 0;
-  non_finite_batches_ = 0;
+  inspected_batches_ = batches_done;
+  non_finite_batches_ = learner_->losses().non_finite_batches;
 }
 
 bool Guard::is_due(int batches_done) const {
@@ -66,7 +74,7 @@ bool Guard::is_due(int batches_done) const {
 }
 
 std::optional<Fault> Guard::inspect(Loader& loader, const Epoch& epoch, int batches_done) {
-  if (wrong_op_) return wrong_op_;
+  if (std::optional<Fault> fault = wrong_op()) return fault;
   const UpdateState before = std::exchange(status_, learner_->status());
   const int bad_before = std::exchange(non_finite_batches_, learner_->losses().non_finite_batches);
   const int first_batch = std::exchange(inspected_batches_, batches_done);
@@ -80,7 +88,7 @@ std::optional<Fault> Guard::inspect(Loader& loader, const Epoch& epoch, int batc
   const LearnerState state = learner_->state();
   Epoch position = epoch;
   position.first_batch = first_batch;
-  std::optional<Fault> fault = replay(loader, position, batches_done);
+  std::optional<Fault> fault = first_of_ranks(subject_.ranks, replay(loader, position, batches_done));
   learner_.emplace(subject_.backend, subject_.layout, state, options_);
   position.first_batch = batches_done;
   if (batches_done < loader.batches()) loader.start(position);
@@ -101,7 +109,10 @@ std::optional<Fault> Guard::replay(Loader& loader, const Epoch& from, int end) {
   LearnerState state = LearnerState::starting_from(learner_->state().model);
   state.set_loss_scale(precision(), kMinLossScale);
   state.update.max_loss_scale = kMinLossScale;
-  learner_.emplace(subject_.backend, subject_.layout, state, options_);
+  // Alone, since a sum over the ranks would hide on which the fault arose.
+  LearnerOptions alone = options_;
+  alone.team = nullptr;
+  learner_.emplace(subject_.backend, subject_.layout, state, alone);
   const int first = from.first_batch;
   loader.start(from);
   std::optional<Fault> fault;

@@ -6,29 +6,24 @@
 
 namespace yolamp {
 
-// Non-finite values that a lower loss scale does not cure.
-struct Fault {
-  std::string layer;  // empty if unknown
-  std::string description;
-};
-
 // Keeps a learner in a precision that works. Overflows are the learner's own business; the guard steps in when they
-// persist, and steps down from fp16 to bf16 to fp32.
+// persist, and steps down from fp16 to bf16 to fp32. The ranks of a team call it in step, and decide alike.
 class Guard {
  public:
   // Starts in the report's precision, and records its events there. All arguments but `state` must outlive this.
-  Guard(const CheckSubject& subject, const AmpRequest& request, AmpReport& report, const LearnerState& state,
-        int epoch);
+  Guard(const CheckSubject& subject, const Team& team, const AmpRequest& request, AmpReport& report,
+        const LearnerState& state, int epoch);
   Guard(const Guard&) = delete;
   Guard& operator=(const Guard&) = delete;
 
   // Invalidated by inspect() and step_down().
   Learner& learner() { return *learner_; }
   DType precision() const { return options_.precision; }
-  // The most images that the self-check has run at once in this precision.
+  // The most images that the self-check has run at once in this precision, on this rank.
   int images_checked() const { return subject_.batch.in_parts(options_.images_at_once).front().shape.n; }
 
-  void start_epoch(const LossSettings& loss);
+  // Or goes on with one, of which the learner has had `batches_done`.
+  void start_epoch(const LossSettings& loss, int batches_done);
   // Whether to inspect after the update that ended `batches_done` batches. On a GPU not always, since that waits.
   bool is_due(int batches_done) const;
   // Looks at what happened since the last call. If it is suspect, replays those batches at the lowest loss scale,
@@ -36,7 +31,7 @@ class Guard {
   std::optional<Fault> inspect(Loader& loader, const Epoch& epoch, int batches_done);
 
   // Where the self-check had to leave out an engine, each new shape is checked before it runs. This is what failed.
-  const std::optional<Fault>& wrong_op() const { return wrong_op_; }
+  std::optional<Fault> wrong_op() const;
 
   // Goes back to `good` in the next precision that works. With none left, or under --amp-strict, it is an error.
   void step_down(const Fault& fault, const LearnerState& good, int epoch);
@@ -50,6 +45,7 @@ class Guard {
   const Candidate& candidate(DType precision);
 
   const CheckSubject& subject_;
+  const Team& team_;
   const AmpRequest& request_;
   AmpReport& report_;
   LearnerOptions options_;

@@ -2,9 +2,12 @@
 
 #include <algorithm>
 
+#include "common/stop.h"
+
 namespace yolamp {
 
 bool step_is_finite(Learner& learner, const LearnerOptions& options, const Input& input) {
+  stop::throw_if_requested();
   learner.reset_losses();
   learner.accumulate(input);
   learner.update(idle_update(options));

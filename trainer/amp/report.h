@@ -39,6 +39,12 @@ struct Candidate {
   bool passed() const { return checked && usable; }
 };
 
+// Non-finite values that a lower loss scale does not cure.
+struct Fault {
+  std::string layer;  // empty if unknown
+  std::string description;
+};
+
 // Something that the guard did during training.
 struct AmpEvent {
   std::string kind;  // step_down, split_batch, validated_in_fp32, skipped_batch, diverged or refused

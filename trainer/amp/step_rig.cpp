@@ -4,6 +4,7 @@
 #include <array>
 
 #include "common/random.h"
+#include "common/stop.h"
 #include "models/initialize.h"
 #include "trainer/synthetic_batch.h"
 
@@ -121,6 +122,7 @@ void StepRig::fill(const Step& step, View view, size_t operand) {
 }
 
 std::vector<Tensor> StepRig::run(size_t step) {
+  stop::throw_if_requested();
   const Step& which = schedule_.steps[step];
   release();
   slots_.assign(schedule_.slots.size(), nullptr);

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "common/error.h"
+#include "trainer/distributed/agreement.h"
 
 namespace yolamp {
 namespace {
@@ -132,6 +133,20 @@ void Scorer::add(int image, std::span<const Detection> detections, std::span<con
     const auto [right, wrong] = match(detection, truth, taken);
     outcomes_.push_back({detection.confidence, image, detection.class_id, right, wrong});
   }
+}
+
+void Scorer::merge(Ranks& ranks) {
+  outcomes_ = joined<Outcome>(ranks, outcomes_);
+  std::vector<double> counts;
+  const auto for_each_count = [&](auto visit) {
+    for (const auto field : {&Scores::images, &Scores::boxes}) {
+      for (Scores& scores : counts_.classes) visit(scores.*field);
+      visit(counts_.all.*field);
+    }
+  };
+  for_each_count([&](int count) { counts.push_back(count); });
+  ranks.sum(counts);
+  for_each_count([next = counts.begin()](int& count) mutable { count = static_cast<int>(*next++); });
 }
 
 Metrics Scorer::metrics() const {

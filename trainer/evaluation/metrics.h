@@ -8,6 +8,8 @@
 
 namespace yolamp {
 
+class Ranks;
+
 struct Scores {
   int images = 0;
   int boxes = 0;
@@ -29,6 +31,8 @@ class Scorer {
 
   // Both in the image's own pixels. `image` breaks ties in confidence, so that the order of calls does not matter.
   void add(int image, std::span<const Detection> detections, std::span<const Annotation> truth);
+  // Adds what the other ranks have scored.
+  void merge(Ranks& ranks);
   Metrics metrics() const;
 
  private:

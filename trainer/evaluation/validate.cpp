@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "common/progress.h"
+#include "trainer/distributed/agreement.h"
+#include "trainer/distributed/team.h"
 #include "trainer/learner.h"
 
 namespace yolamp {
@@ -52,8 +54,10 @@ Validation validate(Backend& backend, Runner& runner, Parameters& parameters, co
   loader.start();
   while (const Batch* batch = loader.next()) {
     auto placement = batch->placements.begin();
-    for (const Input& part : input_of(*batch).in_parts(options.images_at_once)) {
-      runner.run(mode, part, parameters, {options.loss.value_or(LossSettings{}), record.data()});
+    for (const auto& [part, peers, stands_in] : parts_of(options.team, input_of(*batch), options.images_at_once)) {
+      runner.run(mode, part, parameters,
+                 {.settings = options.loss.value_or(LossSettings{}), .record = record.data(), .peers = peers});
+      if (stands_in) continue;
       const std::vector<float> predictions = runner.predictions();
       result.finite = result.finite && all_finite(predictions);
       const size_t per_image = predictions.size() / part.shape.n;
@@ -67,6 +71,11 @@ Validation validate(Backend& backend, Runner& runner, Parameters& parameters, co
       }
     }
     progress.update(++done);
+    if (done < loader.batches() && options.give_up && options.give_up()) return {.complete = false};
+  }
+  if (options.team != nullptr && options.team->ranks().size() > 1) {
+    scorer.merge(options.team->ranks());
+    result.finite = least_of(options.team->ranks(), static_cast<int>(result.finite)) != 0;
   }
   const LossRecord losses = record.get();
   result.metrics = scorer.metrics();

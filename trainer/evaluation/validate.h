@@ -12,6 +12,8 @@
 
 namespace yolamp {
 
+class Team;
+
 using Losses = std::array<double, kLossTerms>;
 
 // The mean over the finite batches; zeros if there were none.
@@ -25,12 +27,15 @@ struct ValidationOptions {
   std::optional<ClassMatch> match;   // where the data's classes are not the model's; there is then no loss
   // Sees what is scored: an index in the split, and detections in that image's pixels and the data's classes.
   std::function<void(int, std::span<const Detection>)> on_image;
+  const Team* team = nullptr;     // each rank scores its share of each batch, and all get the whole result
+  std::function<bool()> give_up;  // asked after each batch
 };
 
 struct Validation {
   Metrics metrics;
   Losses losses{};
-  bool finite = true;  // else some predictions overflowed, and were scored as if they were missing
+  bool finite = true;    // else some predictions overflowed, and were scored as if they were missing
+  bool complete = true;  // else it was given up, and the rest means nothing
 };
 
 // Scores `parameters`, in their precision, on the split that `loader` validates. Changes neither.

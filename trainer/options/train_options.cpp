@@ -22,9 +22,9 @@ constexpr auto kSpecs = std::to_array<OptionSpec>({
     {"hyp", one, "", "A hyperparameter YAML or a built-in name; by default the family's own"},
     {"set", repeated, "", "KEY=VALUE overrides one hyperparameter; repeatable"},
     {"epochs", one, "100", "Passes over the training images"},
-    {"batch_size", one, "16", "Images per batch; -1 takes the largest that fits", "--batch"},
+    {"batch_size", one, "16", "Images per batch, over all ranks; -1 takes the largest that fits", "--batch"},
     {"imgsz", one, "640", "The long side of an image, in pixels", "--img,--img-size"},
-    {"device", one, "auto", "auto, cpu, an index such as 0 or cuda:0, GPU-<uuid> or MIG-<uuid>"},
+    {"device", one, "auto", "auto, cpu, an index such as 0 or cuda:0, GPU-<uuid> or MIG-<uuid>; or several, as in 0,1"},
     {"amp", optional, "off", "Mixed precision: auto (if bare), fp16, bf16 or off", "", "auto"},
     {"amp_strict", flag, "", "Exit 4 rather than leave the precision asked for"},
     {"no_self_check", flag, "", "Skips the check of the device and the precision"},
@@ -43,7 +43,7 @@ constexpr auto kSpecs = std::to_array<OptionSpec>({
     {"multi_scale", flag, "", "Varies the image size by 50% either way"},
     {"image_weights", flag, "", "Draws images more often if their classes are rare or poorly learned"},
     {"noautoanchor", flag, "", "Keeps the anchors even if they fit the boxes badly"},
-    {"sync_bn", flag, "", "Has no effect on one device"},
+    {"sync_bn", flag, "", "Batch norm takes the images of all ranks together"},
     {"workers", one, "8", "The most threads that load images"},
     {"cache", optional, "off", "Keeps decoded images in ram (if bare) or on disk", "", "ram"},
     {"project", one, "runs/train", "The run folder is PROJECT/NAME"},
@@ -55,6 +55,9 @@ constexpr auto kSpecs = std::to_array<OptionSpec>({
     {"noplots", flag, "", "Writes no pictures"},
     {"resume", optional, "",
      "Goes on with the newest run (if bare), the one at a path, or 'auto': PROJECT/NAME if it has begun", "", "newest"},
+    {"time", one, "", "[D-]HH:MM:SS: saves and exits 75 within this wall time; by default, the Slurm job's limit"},
+    {"checkpoint_interval", one, "600", "The seconds between checkpoints within an epoch"},
+    {"rank_timeout", one, "600", "The seconds after which a rank that has stalled ends the job"},
     {"config", one, "", "Options from a YAML file, such as a run's opt.yaml; flags win"},
 });
 
@@ -138,6 +141,7 @@ TrainOptions read_train_options(const OptionValues& values) {
       .validate_each_epoch = !values.flag("noval"),
       .save_each_epoch = !values.flag("nosave"),
       .plots = !values.flag("noplots"),
+      .checkpoint_interval = values.number("checkpoint_interval", 0, 1e9),
   };
   if (values.flag("label_smoothing")) {
     options.hyp_overrides.push_back(fmt::format("label_smoothing={}", values.number("label_smoothing", 0, 1)));

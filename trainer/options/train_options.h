@@ -41,6 +41,7 @@ struct TrainOptions {
   bool exist_ok = false;
   int save_period = 0;
   bool validate_each_epoch = true, save_each_epoch = true, plots = true;
+  double checkpoint_interval = 0;  // in seconds
 };
 
 // Fills in the defaults that depend on other options or on the environment.

@@ -28,8 +28,10 @@ YOLAMP_STORED_FIELDS(RunIdentity, options, hyp, architecture, names, image_size,
                      anchor_free, automatic_optimizer)
 YOLAMP_STORED_FIELDS(UpdateState, loss_scale, min_loss_scale, max_loss_scale, growth_interval, updates_at_this_scale,
                      updates, skipped, skipped_in_a_row)
+YOLAMP_STORED_FIELDS(LossRecord, sums, finite_batches, non_finite_batches)
+YOLAMP_STORED_FIELDS(LearnerState, update, losses, gradients_overflowed)
 YOLAMP_STORED_FIELDS(RunState, identity, events, device, self_check_seconds, last_update, history, best_epoch, best,
-                     latest, out_of_patience)
+                     latest, out_of_patience, batches_done, epoch_seconds)
 // NOLINTEND(misc-use-anonymous-namespace)
 
 namespace {
@@ -60,10 +62,27 @@ std::string checksum(const Safetensors& file) {
   return fmt::format("{:016x}", hash);
 }
 
-// Version 1 knew only YOLOv5, which has no pending gradients between epochs.
+// Version 1 knew only YOLOv5, and was written only between epochs.
 void upgrade_from_version_1(Json& state) {
   state.at("identity").update({{"anchor_free", false}, {"automatic_optimizer", OptimizerKind::sgd}});
-  state["gradients_overflowed"] = false;
+  state.update({{"gradients_overflowed", false}, {"losses", LossRecord{}}, {"batches_done", 0}, {"epoch_seconds", 0}});
+}
+
+void put_tensors(const LearnerState& learner, const std::string& prefix, Safetensors& file) {
+  require(is_finite(learner), "no checkpoint holds a non-finite value");
+  for (const Part& part : kParts) {
+    for (const auto& [name, tensor] : learner.*part.tensors)
+      file.tensors[prefix + std::string(part.prefix) + name] = tensor;
+  }
+}
+
+void take_tensors(Safetensors& file, const std::string& prefix, LearnerState& learner) {
+  for (const Part& part : kParts) {
+    const std::string start = prefix + std::string(part.prefix);
+    for (auto& [name, tensor] : file.tensors) {
+      if (name.starts_with(start)) std::swap((learner.*part.tensors)[name.substr(start.size())], tensor);
+    }
+  }
 }
 
 }  // namespace
@@ -73,18 +92,20 @@ bool is_finite(const LearnerState& state) {
 }
 
 void write_checkpoint(const std::filesystem::path& path, const RunState& state) {
-  require(is_finite(state.learner), "no checkpoint holds a non-finite value");
   Json json = state;
   json["precision"] = name_of(state.precision);
-  json["update"] = state.learner.update;
-  json["gradients_overflowed"] = state.learner.gradients_overflowed;
+  json.update(Json(state.learner));
+  const bool with_epoch_start = state.epoch_start && state.epoch_start->is_stored;
+  if (with_epoch_start) {
+    json["epoch_start"] = state.epoch_start->learner;
+    json["epoch_start"]["last_update"] = state.epoch_start->last_update;
+    json["epoch_start"]["batches_done"] = state.epoch_start->batches_done;
+  }
   Safetensors file{.metadata = {{"yolamp_format", "checkpoint"},
                                 {"yolamp_format_version", std::to_string(kFormatVersion)},
                                 {"state", json.dump(-1, ' ', false, Json::error_handler_t::replace)}}};
-  for (const Part& part : kParts) {
-    for (const auto& [name, tensor] : state.learner.*part.tensors)
-      file.tensors[std::string(part.prefix) + name] = tensor;
-  }
+  put_tensors(state.learner, "", file);
+  if (with_epoch_start) put_tensors(state.epoch_start->learner, "epoch_start/", file);
   file.metadata["checksum"] = checksum(file);
   write_safetensors(path, file);
 }
@@ -94,35 +115,28 @@ RunState read_checkpoint(const std::filesystem::path& path) {
   if (file.metadata["yolamp_format"] != "checkpoint")
     fail(ErrorKind::data, "{}: this is not a yolamp checkpoint.", path.string());
   const int64_t version = parse_integer(file.metadata["yolamp_format_version"]).value_or(0);
-  if (version < 1 || version > kFormatVersion) {
-    fail(ErrorKind::data,
-         "{}: this checkpoint has format version {}, and this yolamp reads up to version {}. Resume it with a newer "
-         "one.",
-         path.string(), file.metadata["yolamp_format_version"], kFormatVersion);
+  if (version > kFormatVersion) {
+    throw NewerCheckpoint(ErrorKind::data, fmt::format("{}: this checkpoint has format version {}, and this yolamp "
+                                                       "reads up to version {}. Resume it with a newer one.",
+                                                       path.string(), version, kFormatVersion));
   }
-  if (!file.metadata.contains("state") || file.metadata["checksum"] != checksum(file)) {
-    fail(ErrorKind::data,
-         "{}: this checkpoint is damaged: its checksum is wrong. Start a new run with --weights "
-         "weights/last.safetensors.",
-         path.string());
-  }
+  if (version < 1 || !file.metadata.contains("state") || file.metadata["checksum"] != checksum(file))
+    fail(ErrorKind::data, "{}: this checkpoint is damaged: its checksum is wrong.", path.string());
   RunState state;
   try {
     Json json = Json::parse(file.metadata["state"]);
     if (version == 1) upgrade_from_version_1(json);
     json.get_to(state);
     state.precision = precision_named(json.at("precision").get<std::string>());
-    json.at("update").get_to(state.learner.update);
-    json.at("gradients_overflowed").get_to(state.learner.gradients_overflowed);
+    json.get_to(state.learner);
+    if (const auto start = json.find("epoch_start"); start != json.end())
+      state.epoch_start = {start->get<LearnerState>(), start->at("last_update").get<int64_t>(),
+                           start->at("batches_done").get<int>(), true};
   } catch (const Json::exception& error) {
     fail(ErrorKind::data, "{}: this checkpoint is damaged: {}.", path.string(), error.what());
   }
-  for (auto& [name, tensor] : file.tensors) {
-    for (const Part& part : kParts) {
-      if (name.starts_with(part.prefix))
-        std::swap((state.learner.*part.tensors)[name.substr(part.prefix.size())], tensor);
-    }
-  }
+  take_tensors(file, "", state.learner);
+  if (state.epoch_start) take_tensors(file, "epoch_start/", state.epoch_start->learner);
   return state;
 }
 

@@ -6,6 +6,11 @@
 
 namespace yolamp {
 
+// From a later release, and so not to be taken for damaged.
+struct NewerCheckpoint : Error {
+  using Error::Error;
+};
+
 // Atomically, as safetensors. docs/training.md describes the format.
 void write_checkpoint(const std::filesystem::path& path, const RunState& state);
 

@@ -7,22 +7,28 @@
 #include "trainer/run/checkpoint.h"
 
 namespace yolamp {
+namespace {
+
+bool has_begun(const RunState& state) { return state.epochs_done() > 0 || state.batches_done > 0; }
+
+}  // namespace
 
 void Journal::started(const RunState& state, int batches) const {
   log::info("{} {} epochs of {} batches of {} at {} pixels, with {} loader threads, into {}.",
-            state.epochs_done() > 0 ? fmt::format("Resuming at epoch {} of", state.epochs_done()) : "Starting",
-            options_.epochs, batches, state.identity.batch_size, state.identity.image_size, options_.workers,
-            folder_.path().string());
+            has_begun(state) ? fmt::format("Resuming at {} of", position_of(state)) : "Starting", options_.epochs,
+            batches, state.identity.batch_size, state.identity.image_size, options_.workers, folder_.path().string());
   log::info("{:>9} {:>8} {:>8} {:>8} {:>9} {:>7} {:>7} {:>8} {:>7}", "epoch", "box", state.second_term(), "cls",
             "precision", "recall", "mAP50", "mAP50-95", "time");
   write_reports(state, "running");
 }
 
 void Journal::first_batch(const Batch& batch, const RunState& state) const {
-  if (options_.plots) write_atomically(folder_.path() / "train_batch0.jpg", batch_picture(batch, state.identity.names));
+  if (writes_ && options_.plots)
+    write_atomically(folder_.path() / "train_batch0.jpg", batch_picture(batch, state.identity.names));
 }
 
 void Journal::epoch_done(const RunState& state, bool validated) {
+  if (!writes_) return;
   const int epoch = state.epochs_done() - 1;
   const EpochResult& row = state.history.back();
   const Scores& scores = row.scores;
@@ -44,6 +50,15 @@ void Journal::epoch_done(const RunState& state, bool validated) {
   write_reports(state, "running");
 }
 
+void Journal::checkpoint(const RunState& state) {
+  if (options_.save_each_epoch) save(state);
+}
+
+void Journal::stopped(const RunState& state) {
+  save(state);
+  write_reports(state, "stopped");
+}
+
 void Journal::stepped_down(const RunState& last_good) {
   if (options_.save_each_epoch) save(last_good);
   write_reports(last_good, "running");
@@ -51,16 +66,19 @@ void Journal::stepped_down(const RunState& last_good) {
 
 // The checkpoint comes last, so that whatever it takes as saved has been.
 void Journal::save(const RunState& state) {
+  if (!writes_) return;
   if (unsaved_best_) write_weights(folder_.weights("best"), *unsaved_best_);
   unsaved_best_.reset();
-  if (state.epochs_done() > 0) write_weights(folder_.weights("last"), state.weights());
+  if (has_begun(state)) write_weights(folder_.weights("last"), state.weights());
+  folder_.keep_checkpoint();
   write_checkpoint(folder_.checkpoint(), state);
   unsaved_ = false;
 }
 
 void Journal::write_reports(const RunState& state, std::string_view status) const {
+  if (!writes_) return;
   folder_.write_results(state);
-  folder_.write_amp(amp_);
+  if (!amp_.candidates.empty()) folder_.write_amp(amp_);  // else the self-check was cut short
   folder_.write_summary(state, status);
 }
 
@@ -76,9 +94,11 @@ void Journal::finished(const RunState& state) {
 void Journal::failed(const RunState& last_good, const Error& error) {
   try {
     save(last_good);
-    write_reports(last_good, error.kind() == ErrorKind::diverged ? "diverged" : "failed");
-    log::info("The last good state, from before epoch {}, is in {}.", last_good.epochs_done(),
-              folder_.checkpoint().string());
+    const ErrorKind kind = error.kind();
+    write_reports(last_good, kind == ErrorKind::diverged  ? "diverged"
+                             : kind == ErrorKind::stopped ? "stopped"
+                                                          : "failed");
+    log::info("The last good state, from before {}, is in {}.", position_of(last_good), folder_.checkpoint().string());
   } catch (const Error& second) {
     // The first error is the one to exit with.
     if (error.kind() != ErrorKind::write) log::warn("{}", second.what());

@@ -8,17 +8,20 @@ namespace yolamp {
 // What hangs off the training loop: the log, and the files of the run folder.
 class Journal {
  public:
-  // All must outlive this.
-  Journal(const RunFolder& folder, const TrainOptions& options, const AmpReport& amp)
-      : folder_(folder), options_(options), amp_(amp) {}
+  // All must outlive this. It does nothing unless it `writes`, as only rank 0's does.
+  Journal(const RunFolder& folder, const TrainOptions& options, const AmpReport& amp, bool writes)
+      : folder_(folder), options_(options), amp_(amp), writes_(writes) {}
 
   void started(const RunState& state, int batches) const;
   void first_batch(const Batch& batch, const RunState& state) const;
   void epoch_done(const RunState& state, bool validated);
+  // Within an epoch.
+  void checkpoint(const RunState& state);
   // So that a job which is killed within this epoch does not resume in the precision that failed.
   void stepped_down(const RunState& last_good);
   // Each saves whatever --nosave has held back.
   void finished(const RunState& state);
+  void stopped(const RunState& state);
   void failed(const RunState& last_good, const Error& error);
 
  private:
@@ -28,6 +31,7 @@ class Journal {
   const RunFolder& folder_;
   const TrainOptions& options_;
   const AmpReport& amp_;
+  bool writes_;
   std::optional<Weights> unsaved_best_;
   bool unsaved_ = true;
 };

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <bit>
 
+#include "common/log.h"
 #include "common/random.h"
 #include "trainer/options/train_options.h"
+#include "trainer/run/checkpoint.h"
 
 namespace yolamp {
 namespace fs = std::filesystem;
@@ -12,13 +14,12 @@ namespace {
 
 // These say where and how a run is done, not what it learns.
 constexpr auto kMayChange = std::to_array<std::string_view>(
-    {"data", "data_root", "epochs", "device", "amp", "amp_strict", "no_self_check", "no_tf32", "deterministic",
-     "workers", "cache", "project", "name", "exist_ok", "save_period", "nosave", "noplots", "resume", "config"});
+    {"data",        "data_root",     "epochs",  "device", "amp",     "amp_strict", "no_self_check",
+     "no_tf32",     "deterministic", "workers", "cache",  "project", "name",       "exist_ok",
+     "save_period", "nosave",        "noplots", "resume", "config",  "time",       "checkpoint_interval",
+     "rank_timeout"});
 
-bool has_checkpoint(const fs::path& folder) {
-  std::error_code ignored;
-  return fs::exists(RunFolder(folder).checkpoint(), ignored);
-}
+bool has_checkpoint(const fs::path& folder) { return RunFolder(folder).has_checkpoint(); }
 
 RunFolder newest_run(const fs::path& project) {
   std::optional<RunFolder> newest;
@@ -55,6 +56,37 @@ std::optional<RunFolder> find_run(const std::string& what, const OptionValues& v
          RunFolder(folder).checkpoint().string());
   }
   return RunFolder(folder);
+}
+
+RunState read_last_good(const RunFolder& folder, bool set_aside) {
+  std::error_code ignored;
+  std::string damage;
+  try {
+    if (fs::exists(folder.checkpoint(), ignored)) return read_checkpoint(folder.checkpoint());
+  } catch (const NewerCheckpoint&) {
+    throw;
+  } catch (const Error& error) {
+    damage = error.what();
+  }
+  try {
+    RunState state = read_checkpoint(folder.previous_checkpoint());
+    if (damage.empty()) return state;
+    log::warn("{}\nThe one before it is used: {}.", damage, folder.previous_checkpoint().string());
+    // Or the next save would keep it in place of the good one.
+    if (set_aside) fs::rename(folder.checkpoint(), folder.path() / "checkpoint.damaged", ignored);
+    return state;
+  } catch (const Error& error) {
+    fail(ErrorKind::data, "{}{}{}\nStart a new run with --weights {}.", damage, damage.empty() ? "" : "\n",
+         error.what(), folder.weights("last").string());
+  }
+}
+
+void adopt_saved_device(OptionValues& values, const RunFolder& folder) {
+  std::error_code ignored;
+  if (values.is_set("device") || !fs::exists(folder.path() / "opt.yaml", ignored)) return;
+  OptionValues saved(train_option_specs());
+  saved.fill_from(Yaml::load(folder.path() / "opt.yaml", ErrorKind::data));
+  values.set("device", saved.words("device"), (folder.path() / "opt.yaml").string());
 }
 
 void adopt_saved_options(OptionValues& values, const RunState& state, const RunFolder& folder) {

@@ -36,6 +36,36 @@ fs::path RunFolder::weights(std::string_view name) const {
   return path_ / "weights" / fmt::format("{}.safetensors", name);
 }
 
+bool RunFolder::has_checkpoint() const {
+  std::error_code ignored;
+  return fs::exists(checkpoint(), ignored) || fs::exists(previous_checkpoint(), ignored);
+}
+
+void RunFolder::keep_checkpoint() const {
+  std::error_code error;
+  if (!fs::exists(checkpoint(), error)) return;
+  // First, so that no more than two take up space. The newest is whole all the while.
+  fs::remove(previous_checkpoint(), error);
+  fs::create_hard_link(checkpoint(), previous_checkpoint(), error);
+  if (error) fs::rename(checkpoint(), previous_checkpoint(), error);
+}
+
+void RunFolder::retire_checkpoints() const {
+  std::error_code ignored;
+  for (const fs::path& file : {previous_checkpoint(), checkpoint()})
+    fs::rename(file, path_ / "checkpoint.replaced.safetensors", ignored);
+  fs::remove(checkpoint(), ignored);  // renaming leaves it if the two were links to one file
+}
+
+void RunFolder::sweep() const {
+  std::error_code ignored;
+  for (const fs::path& folder : {path_, path_ / "weights"}) {
+    for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
+      if (is_temporary_file(entry.path())) fs::remove(entry.path(), ignored);
+    }
+  }
+}
+
 void RunFolder::write_results(const RunState& state) const {
   std::string text = fmt::format(
       "epoch,train/box_loss,train/{0}_loss,train/cls_loss,metrics/precision,metrics/recall,metrics/mAP_0.5,"
@@ -58,7 +88,7 @@ void RunFolder::write_results(const RunState& state) const {
 void RunFolder::write_amp(const AmpReport& report) const { write_atomically(path_ / "amp.json", json_text(report)); }
 
 void RunFolder::write_summary(const RunState& state, std::string_view status) const {
-  double seconds = 0;
+  double seconds = state.epoch_seconds;
   for (const EpochResult& row : state.history) seconds += row.seconds;
   const Scores& best = state.best.all;
   const Json metrics{{"map50", best.map50},
@@ -69,6 +99,7 @@ void RunFolder::write_summary(const RunState& state, std::string_view status) co
   const Json summary{{"format_version", 1},
                      {"status", status},
                      {"epochs", state.epochs_done()},
+                     {"batches_into_epoch", state.batches_done},
                      {"stopped_by_patience", state.out_of_patience},
                      {"best_epoch", state.best_epoch >= 0 ? Json(state.best_epoch) : Json()},
                      {"metrics", state.best_epoch >= 0 ? metrics : Json()},

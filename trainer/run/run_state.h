@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "models/weights/weights_file.h"
 #include "trainer/amp/report.h"
 #include "trainer/evaluation/validate.h"
@@ -29,7 +31,16 @@ struct RunIdentity {
   OptimizerKind automatic_optimizer = OptimizerKind::sgd;  // what --optimizer auto means in this run
 };
 
-// A run between two epochs: what a checkpoint holds, and what the guard goes back to.
+// Where this process began an epoch, or went on with it.
+struct EpochStart {
+  LearnerState learner;
+  int64_t last_update = -1;
+  int batches_done = 0;
+  // Where a run promises the same bits, a step down must not depend on where it was resumed, so checkpoints hold this.
+  bool is_stored = false;
+};
+
+// A run between two batches: what a checkpoint holds.
 struct RunState {
   RunIdentity identity;
   LearnerState learner;
@@ -39,6 +50,9 @@ struct RunState {
   double self_check_seconds = 0;
   int64_t last_update = -1;  // the batch, counted from the start of the run
   std::vector<EpochResult> history;
+  int batches_done = 0;  // of the epoch after those, with the time that they took
+  double epoch_seconds = 0;
+  std::optional<EpochStart> epoch_start;  // what the guard goes back to, once `learner` has moved on from it
   int best_epoch = -1;
   Metrics best, latest;
   bool out_of_patience = false;
@@ -49,5 +63,11 @@ struct RunState {
   // The EMA, as a weights file holds it.
   Weights weights() const { return {learner.average, identity.architecture, identity.names, identity.image_size}; }
 };
+
+// Where it goes on: "epoch 3", or "epoch 3, batch 17".
+inline std::string position_of(const RunState& state) {
+  return fmt::format("epoch {}{}", state.epochs_done(),
+                     state.batches_done > 0 ? fmt::format(", batch {}", state.batches_done) : "");
+}
 
 }  // namespace yolamp

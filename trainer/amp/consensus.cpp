@@ -1,0 +1,48 @@
+#include "trainer/amp/consensus.h"
+
+#include <fmt/format.h>
+
+#include "trainer/distributed/agreement.h"
+
+namespace yolamp {
+
+Candidate worst_of_ranks(Ranks& ranks, Candidate mine, const std::string& device) {
+  if (ranks.size() == 1) return mine;
+  struct Finding {
+    bool checked, usable, native;
+    double step_ms;
+    float loss_scale;
+  };
+  const std::vector<Finding> all =
+      gather_values(ranks, Finding{mine.checked, mine.usable, mine.native, mine.step_ms, mine.loss_scale});
+  const std::vector<std::string> reasons =
+      ranks.gather(fmt::format("on rank {}, {}: {}", ranks.rank(), device, mine.reason));
+  const std::vector<std::string> advice = ranks.gather(mine.advice);
+  for (const Finding& each : all) {
+    mine.step_ms = std::max(mine.step_ms, each.step_ms);
+    mine.loss_scale = std::min(mine.loss_scale, each.loss_scale);
+    mine.native = mine.native && each.native;
+  }
+  auto worst = std::ranges::find(all, false, &Finding::usable);
+  if (worst == all.end()) worst = std::ranges::find(all, false, &Finding::native);
+  if (worst == all.end()) return mine;
+  mine.checked = worst->checked;
+  mine.usable = worst->usable;
+  mine.reason = reasons[worst - all.begin()];
+  mine.advice = advice[worst - all.begin()];
+  if (!mine.usable) mine.step_ms = 0;
+  return mine;
+}
+
+std::optional<Fault> first_of_ranks(Ranks& ranks, const std::optional<Fault>& mine) {
+  if (ranks.size() == 1) return mine;
+  const std::vector<std::string> all =
+      ranks.gather(mine ? fmt::format("{}\non rank {}, {}", mine->layer, ranks.rank(), mine->description) : "");
+  for (const std::string& text : all) {
+    if (const size_t end = text.find('\n'); end != std::string::npos)
+      return Fault{text.substr(0, end), text.substr(end + 1)};
+  }
+  return std::nullopt;
+}
+
+}  // namespace yolamp

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <type_traits>
+
+#include "kernels/ranks.h"
+
+// How ranks that see different things come to one decision.
+namespace yolamp {
+
+// Every rank's `mine`, one after the other.
+template <class T>
+std::vector<T> joined(Ranks& ranks, std::span<const T> mine) {
+  static_assert(std::is_trivially_copyable_v<T>);
+  std::vector<T> values;
+  for (const std::string& bytes : ranks.gather({reinterpret_cast<const char*>(mine.data()), mine.size_bytes()})) {
+    const size_t before = values.size();
+    values.resize(before + bytes.size() / sizeof(T));
+    std::ranges::copy(bytes, reinterpret_cast<char*>(values.data() + before));
+  }
+  return values;
+}
+
+template <class T>
+std::vector<T> gather_values(Ranks& ranks, const T& mine) {
+  return joined<T>(ranks, {&mine, 1});
+}
+
+template <class T>
+T least_of(Ranks& ranks, T mine) {
+  return std::ranges::min(gather_values(ranks, mine));
+}
+
+// What rank 0 says.
+inline std::string from_lead(Ranks& ranks, std::string_view mine) {
+  return ranks.gather(ranks.rank() == 0 ? mine : std::string_view()).front();
+}
+
+}  // namespace yolamp

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "trainer/options/option_values.h"
+
+namespace yolamp {
+
+// Has the process stop within --time, or else before its Slurm job ends.
+void apply_time_limit(const OptionValues& values);
+
+}  // namespace yolamp
