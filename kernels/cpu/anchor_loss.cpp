@@ -6,6 +6,7 @@
 #include "kernels/cpu/kernels.h"
 #include "kernels/cpu/parallel.h"
 #include "kernels/cpu/storage.h"
+#include "kernels/peers.h"
 
 namespace yolamp::cpu {
 namespace {
@@ -43,16 +44,19 @@ std::vector<Match> find_matches(const op::AnchorLoss& op, const op::AnchorLevel&
 template <class T>
 class LevelLoss {
  public:
-  LevelLoss(const op::AnchorLoss& op, const op::AnchorLevel& level)
+  // `batch_matches` counts those of the peers too.
+  LevelLoss(const op::AnchorLoss& op, const op::AnchorLevel& level, const std::vector<Match>& matches,
+            double batch_matches)
       : op_(op),
         level_(level),
         shape_(level.logits.shape),
         anchors_(op.head.anchors_per_level),
         width_(kFirstClass + op.head.classes),
-        matches_(find_matches(op, level)),
-        weights_(level_weights(op.settings, level.balance, op.head.classes, static_cast<float>(matches_.size()),
-                               static_cast<float>(shape_.pixels() * anchors_))),
-        gradient_scale_(level.grad_logits ? static_cast<float>(shape_.n) * *op.loss_scale : 0) {}
+        matches_(matches),
+        weights_(level_weights(op.settings, level.balance, op.head.classes, static_cast<float>(batch_matches),
+                               static_cast<float>(batch_pixels(op.peers, shape_) * anchors_))),
+        gradient_scale_(level.grad_logits ? static_cast<float>(batch_images(op.peers, shape_.n)) * *op.loss_scale : 0) {
+  }
 
   Sums over_pixels(int64_t begin, int64_t end) const {
     Sums sums{};
@@ -105,7 +109,7 @@ class LevelLoss {
   Shape shape_;
   int anchors_;
   int width_;
-  std::vector<Match> matches_;
+  const std::vector<Match>& matches_;
   LevelWeights weights_;
   float gradient_scale_;
 };
@@ -114,12 +118,21 @@ class LevelLoss {
 
 void run(const op::AnchorLoss& op) {
   constexpr int64_t kGrain = 256;
-  double terms[kLossTerms] = {};
+  std::vector<std::vector<Match>> matches;
+  std::vector<double> counts;
   for (const op::AnchorLevel& level : op.head.levels) {
+    matches.push_back(find_matches(op, level));
+    counts.push_back(static_cast<double>(matches.back().size()));
+  }
+  sum_over(op.peers, counts.data(), std::ssize(counts));
+
+  double terms[kLossTerms] = {};
+  for (size_t index = 0; index < matches.size(); ++index) {
+    const op::AnchorLevel& level = op.head.levels[index];
     const int64_t pixels = level.logits.shape.pixels();
     std::vector<Sums> partial(ceil_div(pixels, kGrain));
     with_storage(level.logits.dtype, [&]<class T>(T) {
-      const LevelLoss<T> loss(op, level);
+      const LevelLoss<T> loss(op, level, matches[index], counts[index]);
       parallel_for(pixels, kGrain,
                    [&](int64_t begin, int64_t end) { partial[begin / kGrain] = loss.over_pixels(begin, end); });
     });
@@ -127,6 +140,7 @@ void run(const op::AnchorLoss& op) {
       for (int i = 0; i < kLossTerms; ++i) terms[i] += sums[i];
     }
   }
+  sum_over(op.peers, terms, kLossTerms);
   record_loss(*op.record, terms);
 }
 

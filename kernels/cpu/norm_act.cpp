@@ -1,9 +1,11 @@
 // Batch norm fused with its activation and residual: two passes over the activation forward, and two backward.
 #include <algorithm>
+#include <utility>
 #include <vector>
 
 #include "kernels/cpu/kernels.h"
 #include "kernels/cpu/parallel.h"
+#include "kernels/peers.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/norm_act.cpp"
@@ -89,15 +91,18 @@ void batch_statistics(const op::BatchStatistics& op) {
       for (int c = 0; c < shape.c; ++c) shifts[c] += read(sample + c) / kSamples;
     }
     const float* shift = shifts.data();
-    const auto sums = channel_sums(d, shape, [=](int64_t pixel, int c, hn::Vec<D>& sum, hn::Vec<D>& squares) {
+    auto sums = channel_sums(d, shape, [=](int64_t pixel, int c, hn::Vec<D>& sum, hn::Vec<D>& squares) {
       input.prefetch(pixel, c);
       const auto x = hn::Sub(load(d, input[pixel] + c), load(d, shift + c));
       sum = hn::Add(sum, x);
       squares = hn::MulAdd(x, x, squares);
     });
-    for (int c = 0; c < shape.c; ++c) {
-      store_statistics(op.statistics, c, shift[c], sums[c], sums[shape.c + c], static_cast<double>(shape.pixels()));
+    for (int c = 0; c < shape.c && op.peers.communicator != nullptr; ++c) {
+      remove_shift(std::exchange(shifts[c], 0.F), static_cast<double>(shape.pixels()), sums[c], sums[shape.c + c]);
     }
+    sum_over(op.peers, sums.data(), std::ssize(sums));
+    const auto count = static_cast<double>(batch_pixels(op.peers, shape));
+    for (int c = 0; c < shape.c; ++c) store_statistics(op.statistics, c, shift[c], sums[c], sums[shape.c + c], count);
   });
 }
 
@@ -145,24 +150,26 @@ void norm_act_backward(const op::NormActBackward& op) {
       if (extra) gradient = hn::Add(gradient, load(d, extra[pixel] + c));
       return hn::Mul(gradient, slope(d, activation, hn::MulAdd(centred, load(d, scale + c), load(d, norm.beta + c))));
     };
-    const auto sums = channel_sums(d, shape, [=](int64_t pixel, int c, V& sum, V& weighted) {
+    auto sums = channel_sums(d, shape, [=](int64_t pixel, int c, V& sum, V& weighted) {
       V centred;
       const V gradient = grad_z(pixel, c, centred);
       sum = hn::Add(sum, gradient);
       weighted = hn::MulAdd(gradient, centred, weighted);
     });
+    for (int c = 0; c < shape.c && op.grad_gamma != nullptr; ++c) {
+      op.grad_beta[c] += static_cast<float>(sums[c]);
+      op.grad_gamma[c] += static_cast<float>(sums[shape.c + c] * inverse_deviation(norm, c));
+    }
+    sum_over(op.peers, sums.data(), std::ssize(sums));
 
     std::vector<float> corrections(sums.size());
     float* by_mean = corrections.data();
     float* by_variance = by_mean + shape.c;
-    const auto count = static_cast<double>(shape.pixels());
+    const auto count = static_cast<double>(batch_pixels(op.peers, shape));
     for (int c = 0; c < shape.c; ++c) {
       const double inverse = inverse_deviation(norm, c);
       by_mean[c] = static_cast<float>(sums[c] / count);
       by_variance[c] = static_cast<float>(sums[shape.c + c] * inverse * inverse / count);
-      if (op.grad_gamma == nullptr) continue;
-      op.grad_beta[c] += static_cast<float>(sums[c]);
-      op.grad_gamma[c] += static_cast<float>(sums[shape.c + c] * inverse);
     }
     for_each_vector(d, shape, [=](int64_t pixel, int c) {
       V centred;

@@ -8,6 +8,7 @@
 #include "kernels/cpu/free/sweeps.h"
 #include "kernels/cpu/storage.h"
 #include "kernels/math/task_alignment.h"
+#include "kernels/peers.h"
 
 namespace yolamp::cpu {
 namespace {
@@ -36,7 +37,7 @@ class Loss {
   Loss(const op::FreeLoss& op, const FreeGrid& grid)
       : op_(op), grid_(grid), runs_(runs_of(grid)), predicted_(grid.cells()), cells_(grid.cells()) {}
 
-  // Returns the sum of the scores.
+  // Returns the sum of the whole batch's scores.
   float assign() {
     parallel_each(runs_.size(), [&](int task) {
       const Run& run = runs_[task];
@@ -47,13 +48,15 @@ class Loss {
                                        predicted_.data(),        cells_.data(), targets.data()};
     std::vector<double> sums(grid_.images);
     parallel_each(sums.size(), [&](int image) { sums[image] = assign_image(assigner, image); });
-    return static_cast<float>(std::accumulate(sums.begin(), sums.end(), 0.));
+    double total = std::accumulate(sums.begin(), sums.end(), 0.);
+    sum_over(op_.peers, &total, 1);
+    return static_cast<float>(total);
   }
 
   // Also writes the gradients.
   void take_terms(float score_sum) const {
-    const float scale =
-        op_.head.levels[0].grad_boxes ? static_cast<float>(grid_.images) * op_.weight * *op_.loss_scale : 0;
+    const auto images = static_cast<float>(batch_images(op_.peers, grid_.images));
+    const float scale = op_.head.levels[0].grad_boxes ? images * op_.weight * *op_.loss_scale : 0;
     const FreeTerms gradient_weights = term_weights(op_.settings, score_sum, scale);
     std::vector<Sums> partial(runs_.size());
     parallel_each(runs_.size(), [&](int task) { partial[task] = over_run(runs_[task], gradient_weights); });
@@ -62,6 +65,7 @@ class Loss {
     for (const Sums& part : partial) {
       for (int i = 0; i < kLossTerms; ++i) sums[i] += part[i];
     }
+    sum_over(op_.peers, sums.data(), kLossTerms);
     const FreeTerms weights = term_weights(op_.settings, score_sum);
     record_loss(*op_.record, {sums[0] * weights.box, sums[1] * weights.distance, sums[2] * weights.classes});
   }
