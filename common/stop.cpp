@@ -46,12 +46,16 @@ void notice_requests() {
 }  // namespace
 
 void listen_to_signals() {
+  sigset_t signals;
+  sigemptyset(&signals);
   for (const int signal : {SIGTERM, SIGUSR1, SIGINT}) {
     struct sigaction action {};
     action.sa_handler = note_signal;
     action.sa_flags = static_cast<int>(SA_RESTART | (signal == SIGINT ? SA_RESETHAND : 0));
     sigaction(signal, &action, nullptr);
+    sigaddset(&signals, signal);
   }
+  pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);  // a launcher's mask is inherited
 }
 
 void set_deadline(double seconds, std::string cause) {

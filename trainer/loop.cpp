@@ -6,7 +6,7 @@
 #include "trainer/amp/guard.h"
 #include "trainer/amp/self_check.h"
 #include "trainer/distributed/agreement.h"
-#include "trainer/distributed/team.h"
+#include "trainer/distributed/replicas.h"
 #include "trainer/recipe.h"
 #include "trainer/run/checkpoint.h"
 #include "trainer/run/journal.h"
@@ -69,6 +69,7 @@ class Trainer {
       while (state_.epochs_done() < options_.epochs && !state_.out_of_patience && !stopping_) {
         if (const std::optional<Fault> fault = run_epoch(guard)) step_down(guard, *fault);
       }
+      Journal::replicas(setup_.ranks.size(), realigned_epochs_);
       if (!stopping_) {
         journal_.finished(state_);
         return std::nullopt;
@@ -115,7 +116,12 @@ class Trainer {
   // Moves `state_` on to where the learner is, if that is sound.
   std::optional<Fault> snapshot(Guard& guard, int batches_done) {
     LearnerState learner = guard.learner().state();
-    if (!is_finite(learner)) return Fault{"", "the weights or the optimizer's state have overflowed"};
+    if (batches_done == loader_.batches() && realign(setup_.ranks, learner)) {
+      guard.restore(learner);
+      ++realigned_epochs_;
+    }
+    if (least_of(setup_.ranks, static_cast<int>(is_finite(learner))) == 0)
+      return Fault{"", "the weights or the optimizer's state have overflowed"};
     if (!state_.epoch_start) {
       state_.epoch_start = {std::move(state_.learner), state_.last_update, state_.batches_done,
                             guard.precision() != DType::f32 && !subject_.is_timed()};
@@ -268,6 +274,7 @@ class Trainer {
   int64_t last_update_ = -1;  // ahead of `state_`, as the learner is
   Stopwatch since_snapshot_;
   bool stopping_ = false;
+  int realigned_epochs_ = 0;
 };
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include "trainer/amp/trust.h"
 #include "trainer/autoanchor.h"
 #include "trainer/distributed/agreement.h"
+#include "trainer/distributed/replicas.h"
 #include "trainer/recipe.h"
 #include "trainer/run/resume.h"
 
@@ -66,14 +67,6 @@ void require_same_data(Ranks& ranks, uint64_t mine, const std::string& data) {
   for (size_t rank = 1; rank < all.size(); ++rank) {
     if (all[rank] != all[0])
       fail(ErrorKind::data, "{}: rank {} finds other images or labels there than rank 0 does.", data, rank);
-  }
-}
-
-// Nodes of different kinds may round the draw and AutoAnchor differently.
-void take_leads_tensors(Ranks& ranks, NamedTensors& tensors) {
-  for (auto& [name, tensor] : tensors) {
-    if (ranks.rank() > 0) std::ranges::fill(tensor.values, 0.F);
-    ranks.sum(tensor.values);
   }
 }
 
@@ -157,6 +150,7 @@ void Setup::begin_run() {
   if (!options.optimizer) settle_optimizer();
   if (options.autoanchor && !hyp.anchor_free)
     fit_anchors(model, dataset.train, {image_size, learner.loss.anchor_ratio, options.seed});
+  // Nodes of different kinds may round the draw and AutoAnchor differently.
   take_leads_tensors(ranks, model.weights.tensors);
   start.identity = {.hyp = to_yaml(hyp),
                     .architecture = model.weights.architecture,

@@ -52,6 +52,13 @@ Outcome Sandbox::run(const Words& command, const std::map<std::string, std::stri
   return {WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status), read(".out"), read(".err")};
 }
 
+Outcome Sandbox::signal_when(const std::string& signal, const std::string& condition, const Words& command,
+                             const std::map<std::string, std::string>& environment) const {
+  const std::string script = fmt::format(
+      R"("$@" & until ({}) 2>/dev/null || ! kill -0 $!; do sleep 0.01; done; kill -{} $!; wait $!)", condition, signal);
+  return run(Words{"bash", "-c", script, "bash"} + command, environment);
+}
+
 std::string Sandbox::read(const std::filesystem::path& name) const {
   return read_file(path() / name, ErrorKind::internal);
 }

@@ -17,9 +17,7 @@ TEST_F(Resume, GivesTheBitsOfAnUnbrokenRun) {
     ASSERT_TRUE(
         run({"train", "--resume", folder("moved") / "weights/last.safetensors", "--epochs", "7", "--workers", "0"})
             .ended(0, {"Resuming at epoch 4"}));
-    EXPECT_EQ(read(folder("moved") / "results.csv"), read(folder("whole") / "results.csv"));
-    EXPECT_EQ(weights("moved").tensors, weights("whole").tensors);
-    EXPECT_EQ(weights("moved", "best").tensors, weights("whole", "best").tensors);
+    expect_same_bits("moved", "whole");
   }
 }
 
@@ -41,16 +39,48 @@ TEST_F(Resume, RefusesWhatWouldMakeItAnotherRun) {
   EXPECT_TRUE(attempt({"--resume", folder("a"), "--epochs", "3"}).ended(3, {"does not have the images and labels"}));
 }
 
-TEST_F(Resume, RefusesADamagedOrNewerCheckpoint) {
+TEST_F(Resume, FallsBackOnThePreviousCheckpointIfTheNewestIsDamaged) {
+  train("whole", {"--epochs", "3"});
+  for (const bool cut_off : {false, true}) {
+    train("a", {"--epochs", "3", "--exist-ok"});
+    std::string bytes = read(folder("a") / "checkpoint.safetensors");
+    bytes.back() ^= 1;
+    write(folder("a") / "checkpoint.safetensors", cut_off ? bytes.substr(0, bytes.size() / 2) : bytes);
+    EXPECT_TRUE(
+        contains(train("a", {"--epochs", "3", "--resume", "auto"}), {"The one before it", "Resuming at epoch 2"}));
+    expect_same_bits("a", "whole");
+  }
+  for (const char* name : {"checkpoint.safetensors", "checkpoint.previous.safetensors"}) write(folder("a") / name, "");
+  EXPECT_TRUE(attempt({"--resume", folder("a")}).ended(3, {"checkpoint.previous.safetensors", "--weights"}));
+}
+
+TEST_F(Resume, RefusesANewerCheckpointRatherThanGoBack) {
   train("a");
   const std::filesystem::path file = path() / folder("a") / "checkpoint.safetensors";
   Safetensors checkpoint = read_safetensors(file);
-  checkpoint.tensors.begin()->second.values[0] += 1;
-  write_safetensors(file, checkpoint);
-  EXPECT_TRUE(run({"train", "--resume"}).ended(3, {"checksum"}));
   checkpoint.metadata["yolamp_format_version"] = "99";
   write_safetensors(file, checkpoint);
   EXPECT_TRUE(run({"train", "--resume"}).ended(3, {"format version 99"}));
+}
+
+TEST_F(Resume, AFullDiskLeavesTheCheckpointWhole) {
+  const Words flat_rate{"--set", "lrf=1"};
+  train("whole", flat_rate + Words{"--epochs", "4"});
+  train("a", flat_rate);
+  // Room for a weights file, but not for a checkpoint.
+  const auto limit = std::filesystem::file_size(path() / folder("a") / "checkpoint.safetensors") * 3 / 4;
+  const Words more{"train", "--resume", folder("a"), "--epochs", "4"};
+  EXPECT_TRUE(run(Words{"prlimit", fmt::format("--fsize={}", limit)} + more)
+                  .ended(6, {"checkpoint.safetensors: cannot write"}));
+  EXPECT_TRUE(run(more).ended(0, {"Resuming at epoch 2"}));
+  expect_same_bits("a", "whole");
+}
+
+TEST_F(Resume, KeepsTheBatchSizeThatWasChosenAndFindsDataThatHasMoved) {
+  train("a", {"--batch-size", "-1"});
+  std::filesystem::rename(path() / "boxes", path() / "moved");
+  EXPECT_TRUE(
+      run({"train", "--resume", "--epochs", "3", "--data", "moved/data.yaml", "--cache"}).ended(0, {"1 batches of 9"}));
 }
 
 }  // namespace

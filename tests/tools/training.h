@@ -36,6 +36,11 @@ class Training : public ::testing::Test, public Sandbox {
   Weights weights(const std::string& name, const std::string& which = "last") const {
     return read_weights(path() / folder(name) / "weights" / (which + ".safetensors"));
   }
+  void expect_same_bits(const std::string& name, const std::string& other) const {
+    EXPECT_EQ(read(folder(name) / "results.csv"), read(folder(other) / "results.csv"));
+    for (const char* which : {"last", "best"})
+      EXPECT_TRUE(weights(name, which).tensors == weights(other, which).tensors) << which;
+  }
   nlohmann::json json(const std::string& name, const std::string& file) const {
     return nlohmann::json::parse(read(folder(name) / file));
   }

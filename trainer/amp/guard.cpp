@@ -89,7 +89,7 @@ std::optional<Fault> Guard::inspect(Loader& loader, const Epoch& epoch, int batc
   Epoch position = epoch;
   position.first_batch = first_batch;
   std::optional<Fault> fault = first_of_ranks(subject_.ranks, replay(loader, position, batches_done));
-  learner_.emplace(subject_.backend, subject_.layout, state, options_);
+  restore(state);
   position.first_batch = batches_done;
   if (batches_done < loader.batches()) loader.start(position);
 

@@ -16,7 +16,7 @@ class Guard {
   Guard(const Guard&) = delete;
   Guard& operator=(const Guard&) = delete;
 
-  // Invalidated by inspect() and step_down().
+  // Invalidated by inspect(), restore() and step_down().
   Learner& learner() { return *learner_; }
   DType precision() const { return options_.precision; }
   // The most images that the self-check has run at once in this precision, on this rank.
@@ -35,6 +35,9 @@ class Guard {
 
   // Goes back to `good` in the next precision that works. With none left, or under --amp-strict, it is an error.
   void step_down(const Fault& fault, const LearnerState& good, int epoch);
+
+  // Goes on from `state` in the same precision.
+  void restore(const LearnerState& state) { learner_.emplace(subject_.backend, subject_.layout, state, options_); }
 
   void record(AmpEvent event);
 

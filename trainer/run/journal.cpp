@@ -82,6 +82,16 @@ void Journal::write_reports(const RunState& state, std::string_view status) cons
   folder_.write_summary(state, status);
 }
 
+void Journal::replicas(int ranks, int realigned_epochs) {
+  if (ranks == 1) return;
+  if (realigned_epochs == 0) {
+    log::info("The {} replicas were bit-identical after every epoch.", ranks);
+  } else {
+    log::info("The {} replicas were set to rank 0's after {} epochs: their devices round differently.", ranks,
+              realigned_epochs);
+  }
+}
+
 void Journal::finished(const RunState& state) {
   if (unsaved_) save(state);
   write_reports(state, "finished");

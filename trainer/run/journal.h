@@ -19,6 +19,7 @@ class Journal {
   void checkpoint(const RunState& state);
   // So that a job which is killed within this epoch does not resume in the precision that failed.
   void stepped_down(const RunState& last_good);
+  static void replicas(int ranks, int realigned_epochs);
   // Each saves whatever --nosave has held back.
   void finished(const RunState& state);
   void stopped(const RunState& state);

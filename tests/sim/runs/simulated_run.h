@@ -24,10 +24,7 @@ class SimulatedRun : public Training {
 
   // Kills the program as soon as the shell command `condition` holds, as a scheduler would.
   Outcome kill_when(const std::string& condition, const std::string& machine, const Words& arguments) const {
-    const std::string script = fmt::format(
-        R"(yolamp-sim "$@" & until ({}) 2>/dev/null || ! kill -0 $!; do sleep 0.02; done; kill -KILL $!; wait $!)",
-        condition);
-    return run(Words{"bash", "-c", script, "bash"} + arguments, environment_of(machine));
+    return signal_when("KILL", condition, Words{"yolamp-sim"} + arguments, environment_of(machine));
   }
 
   static Words training(const Words& flags) {
