@@ -69,7 +69,7 @@ TEST_F(Resume, AFullDiskLeavesTheCheckpointWhole) {
   train("a", flat_rate);
   // Room for a weights file, but not for a checkpoint.
   const auto limit = std::filesystem::file_size(path() / folder("a") / "checkpoint.safetensors") * 3 / 4;
-  const Words more{"train", "--resume", folder("a"), "--epochs", "4"};
+  const Words more{"train", "--resume", folder("a"), "--epochs", "4", "--noplots"};
   EXPECT_TRUE(run(Words{"prlimit", fmt::format("--fsize={}", limit)} + more)
                   .ended(6, {"checkpoint.safetensors: cannot write"}));
   EXPECT_TRUE(run(more).ended(0, {"Resuming at epoch 2"}));

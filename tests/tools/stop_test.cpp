@@ -82,7 +82,7 @@ TEST_F(Stop, ATimeLimitComesFromTheFlagOrFromSlurm) {
                   .ended(75, {"Slurm job's time limit"}));
   EXPECT_TRUE(run(job({"--name", "c"}), {{"SLURM_JOB_END_TIME", "1"}}).ended(0, {"has passed"}));
   for (const char* wrong : {"4", "10:30", "00:00:00", "1:60:00", "x-1:00:00"})
-    EXPECT_TRUE(run(job({"--time", wrong})).ended(2, {"[D-]HH:MM:SS"})) << wrong;
+    EXPECT_TRUE(attempt({"--time", wrong}).ended(2, {"[D-]HH:MM:SS"})) << wrong;
 }
 
 }  // namespace
