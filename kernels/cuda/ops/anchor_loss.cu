@@ -2,6 +2,7 @@
 #include <climits>
 
 #include "kernels/cuda/ops/anchor_level.cuh"
+#include "kernels/cuda/ops/recorder.cuh"
 #include "kernels/cuda/ops/reduce.cuh"
 
 // A slot is one anchor of one cell. For each level:
@@ -29,9 +30,10 @@ struct LevelLoss {
   op::Targets targets;
   LossSettings settings;
   const float* loss_scale;
-  int images;
+  int images;  // of the whole batch
   Slot* slots;
   int* matches;
+  const double* batch_matches;  // null without peers
 
   __device__ Slot& slot(unsigned pixel, int anchor) const {
     return slots[static_cast<int64_t>(pixel) * level.anchor_count + anchor];
@@ -54,8 +56,10 @@ struct LevelLoss {
                          cell.x, cell.y);
   }
   __device__ LevelWeights weights() const {
-    return level_weights(settings, level.balance, level.classes, static_cast<float>(*matches),
-                         static_cast<float>(level.extent.pixels) * static_cast<float>(level.anchor_count));
+    const float count = batch_matches != nullptr ? static_cast<float>(*batch_matches) : static_cast<float>(*matches);
+    const int64_t pixels = static_cast<int64_t>(images) * level.extent.height * level.extent.width;
+    return level_weights(settings, level.balance, level.classes, count,
+                         static_cast<float>(pixels) * static_cast<float>(level.anchor_count));
   }
   __device__ bool has_gradient() const { return level.grad_logits.data != nullptr; }
   __device__ float gradient_scale() const { return has_gradient() ? static_cast<float>(images) * *loss_scale : 0; }
@@ -92,6 +96,10 @@ __global__ void claim_slots(LevelLoss<T> loss) {
     }
   });
   if (matches > 0) atomicAdd(loss.matches, matches);
+}
+
+__global__ void widen_counts(const int* counts, int levels, double* widened) {
+  for (int64_t level = first_item(); level < levels; level += item_step()) widened[level] = counts[level];
 }
 
 template <class T>
@@ -193,12 +201,12 @@ __global__ void match_terms(LevelLoss<T> loss, Pair<double>* partials) {
 }
 
 __global__ void finish_loss(const Pair<double>* objectness_partials, int objectness_count,
-                            const Pair<double>* match_partials, int match_count, LossRecord* record) {
+                            const Pair<double>* match_partials, int match_count, Recorder recorder) {
   const Pair<double> objectness = sum_partials(objectness_partials, objectness_count);
   const Pair<double> matched = sum_partials(match_partials, match_count);
   if (threadIdx.x != 0) return;
   const double terms[kLossTerms] = {matched.first, objectness.first, matched.second};
-  record_loss(*record, terms);
+  recorder.take(terms);
 }
 
 // An image along x. The host does not know how many targets there are, so the level's size stands in for that.
@@ -222,34 +230,51 @@ void enqueue(Stream& stream, const op::AnchorLoss& op) {
     match_count += blocks_of(target_grid(stream, level.logits.shape));
     slot_count += level.logits.shape.pixels() * head.anchors_per_level;
   }
-  const size_t zeroed_bytes = slot_count * sizeof(Slot) + head.levels.size() * sizeof(int);
-  auto* const objectness_partials = static_cast<Pair<double>*>(
-      stream.scratch((objectness_count + match_count) * sizeof(Pair<double>) + zeroed_bytes));
+  const auto levels = static_cast<int>(head.levels.size());
+  const size_t zeroed_bytes = slot_count * sizeof(Slot) + levels * sizeof(int);
+  auto* const objectness_partials = static_cast<Pair<double>*>(stream.scratch(
+      (objectness_count + match_count) * sizeof(Pair<double>) + (kLossTerms + levels) * sizeof(double) + zeroed_bytes));
   Pair<double>* const match_partials = objectness_partials + objectness_count;
-  auto* slots = reinterpret_cast<Slot*>(match_partials + match_count);
-  auto* matches = reinterpret_cast<int*>(slots + slot_count);
+  auto* const terms = reinterpret_cast<double*>(match_partials + match_count);
+  double* const batch_matches = terms + kLossTerms;
+  auto* const slots = reinterpret_cast<Slot*>(batch_matches + levels);
+  auto* const matches = reinterpret_cast<int*>(slots + slot_count);
   stream.fill(slots, 0, zeroed_bytes);
+
+  const bool has_peers = op.peers.communicator != nullptr;
+  const auto for_each_level = [&](const auto& visit) {
+    Slot* next_slots = slots;
+    for (int index = 0; index < levels; ++index) {
+      const op::AnchorLevel& level = head.levels[index];
+      with_type(level.logits.dtype, [&]<class T>(T) {
+        visit(level.logits, LevelLoss<T>{level_of<T>(head, level), op.targets, op.settings, op.loss_scale,
+                                         batch_images(op.peers, level.logits.shape.n), next_slots, matches + index,
+                                         has_peers ? batch_matches + index : nullptr});
+      });
+      next_slots += level.logits.shape.pixels() * head.anchors_per_level;
+    }
+  };
+  for_each_level([&]<class T>(const Tensor& logits, const LevelLoss<T>& loss) {
+    launch(stream, "claim_slots", claim_slots<T>, target_grid(stream, logits.shape), loss);
+  });
+  if (has_peers)
+    launch(stream, "widen_counts", widen_counts, flat_grid(stream, levels), matches, levels, batch_matches);
+  sum_over(op.peers, batch_matches, levels);
 
   Pair<double>* next_objectness = objectness_partials;
   Pair<double>* next_match = match_partials;
-  for (const op::AnchorLevel& level : head.levels) {
-    const Shape& shape = level.logits.shape;
-    const Grid cells = pixel_grid(stream, level.logits);
-    const Grid targets = target_grid(stream, shape);
-    with_type(level.logits.dtype, [&]<class T>(T) {
-      const LevelLoss<T> loss{
-          level_of<T>(head, level), op.targets, op.settings, op.loss_scale, shape.n, slots, matches};
-      launch(stream, "claim_slots", claim_slots<T>, targets, loss);
-      launch(stream, "objectness_term", objectness_term<T>, cells, loss, next_objectness);
-      launch(stream, "match_terms", match_terms<T>, targets, loss, next_match);
-    });
+  for_each_level([&]<class T>(const Tensor& logits, const LevelLoss<T>& loss) {
+    const Grid cells = pixel_grid(stream, logits);
+    const Grid targets = target_grid(stream, logits.shape);
+    launch(stream, "objectness_term", objectness_term<T>, cells, loss, next_objectness);
+    launch(stream, "match_terms", match_terms<T>, targets, loss, next_match);
     next_objectness += blocks_of(cells);
     next_match += blocks_of(targets);
-    slots += shape.pixels() * head.anchors_per_level;
-    ++matches;
-  }
+  });
+  const Recorder recorder = Recorder::of(op.record, op.peers, terms);
   launch(stream, "finish_loss", finish_loss, flat_grid(stream, 1), objectness_partials, objectness_count,
-         match_partials, match_count, op.record);
+         match_partials, match_count, recorder);
+  finish_record(stream, recorder, op.peers);
 }
 
 }  // namespace yolamp::cuda

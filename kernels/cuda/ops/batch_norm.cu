@@ -1,4 +1,5 @@
 #include "kernels/cuda/ops/reduce.cuh"
+#include "kernels/peers.h"
 
 // Two passes over the activation forward (statistics, then normalise and activate), and two backward.
 namespace yolamp::cuda {
@@ -67,17 +68,31 @@ __global__ void measure_strips(View<T> input, Extent extent, Moments* partials, 
   if (merged_channel == 0) strip_pixels[blockIdx.y] = total;
 }
 
+// With `for_peers`, leaves each channel's sums of x and x^2 there, and stores no statistics.
 __global__ void finish_statistics(const Moments* partials, const unsigned* strip_pixels, int strips, Extent extent,
-                                  ChannelStatistics statistics) {
+                                  ChannelStatistics statistics, Pair<double>* for_peers) {
   const int channel = own_column();
   const double shift = partials[channel].mean;
-  const Pair<double> total = sum_over_strips(strips, [&](int strip) {
+  Pair<double> total = sum_over_strips(strips, [&](int strip) {
     const Moments part = partials[strip * extent.channels + channel];
     const double difference = part.mean - shift;
     const double sum = strip_pixels[strip] * difference;
     return Pair<double>{sum, part.squares + sum * difference};
   });
-  if (threadIdx.y == 0) store_statistics(statistics, channel, shift, total.first, total.second, extent.pixels);
+  if (threadIdx.y != 0) return;
+  if (for_peers == nullptr) {
+    store_statistics(statistics, channel, shift, total.first, total.second, extent.pixels);
+    return;
+  }
+  remove_shift(shift, extent.pixels, total.first, total.second);
+  for_peers[channel] = total;
+}
+
+__global__ void store_batch_statistics(const Pair<double>* sums, int channels, double pixels,
+                                       ChannelStatistics statistics) {
+  for (int64_t channel = first_item(); channel < channels; channel += item_step()) {
+    store_statistics(statistics, static_cast<int>(channel), 0, sums[channel].first, sums[channel].second, pixels);
+  }
 }
 
 // The parameters of one thread's channels.
@@ -153,15 +168,15 @@ __global__ void sum_norm_gradients(BackwardInputs<T> inputs, Pair<float>* partia
   store_strip_sums(sums, inputs.extent.channels, partials);
 }
 
-// `means` gets each channel's two sums over the pixel count, as two rows.
-__global__ void finish_norm_gradients(const Pair<float>* partials, int strips, Extent extent, float* grad_gamma,
-                                      float* grad_beta, float* means) {
+// `means` gets each channel's two sums over the whole batch's pixel count, as two rows, which the peers' add to.
+__global__ void finish_norm_gradients(const Pair<float>* partials, int strips, Extent extent, double pixels,
+                                      float* grad_gamma, float* grad_beta, float* means) {
   const int channel = own_column();
   const Pair<double> total =
       sum_over_strips(strips, [&](int strip) { return partials[strip * extent.channels + channel]; });
   if (threadIdx.y != 0) return;
-  means[channel] = static_cast<float>(total.first / extent.pixels);
-  means[extent.channels + channel] = static_cast<float>(total.second / extent.pixels);
+  means[channel] = static_cast<float>(total.first / pixels);
+  means[extent.channels + channel] = static_cast<float>(total.second / pixels);
   if (grad_beta != nullptr) grad_beta[channel] += static_cast<float>(total.first);
   if (grad_gamma != nullptr) grad_gamma[channel] += static_cast<float>(total.second);
 }
@@ -191,13 +206,20 @@ void enqueue(Stream& stream, const op::BatchStatistics& op) {
   const Extent extent = extent_of(op.input);
   const int strips = static_cast<int>(grid.blocks.y);
   const size_t count = static_cast<size_t>(strips) * extent.channels;
-  auto* partials = static_cast<Moments*>(stream.scratch(count * sizeof(Moments) + strips * sizeof(unsigned)));
+  const bool has_peers = op.peers.communicator != nullptr;
+  auto* sums = static_cast<Pair<double>*>(
+      stream.scratch(extent.channels * sizeof(Pair<double>) + count * sizeof(Moments) + strips * sizeof(unsigned)));
+  auto* partials = reinterpret_cast<Moments*>(sums + extent.channels);
   auto* strip_pixels = reinterpret_cast<unsigned*>(partials + count);
   with_type(op.input.dtype, [&]<class T>(T) {
     launch(stream, "measure_strips", measure_strips<T>, grid, view<T>(op.input), extent, partials, strip_pixels);
   });
   launch(stream, "finish_statistics", finish_statistics, channel_grid(extent.channels), partials, strip_pixels, strips,
-         extent, op.statistics);
+         extent, op.statistics, has_peers ? sums : nullptr);
+  if (!has_peers) return;
+  sum_over(op.peers, reinterpret_cast<double*>(sums), int64_t{2} * extent.channels);
+  launch(stream, "store_batch_statistics", store_batch_statistics, flat_grid(stream, extent.channels), sums,
+         extent.channels, static_cast<double>(batch_pixels(op.peers, op.input.shape)), op.statistics);
 }
 
 void enqueue(Stream& stream, const op::NormAct& op) {
@@ -221,7 +243,8 @@ void enqueue(Stream& stream, const op::NormActBackward& op) {
                                    op.norm,           op.activation,           extent};
     launch(stream, "sum_norm_gradients", sum_norm_gradients<T>, grid, inputs, partials);
     launch(stream, "finish_norm_gradients", finish_norm_gradients, channel_grid(extent.channels), partials, strips,
-           extent, op.grad_gamma, op.grad_beta, means);
+           extent, static_cast<double>(batch_pixels(op.peers, op.input.shape)), op.grad_gamma, op.grad_beta, means);
+    sum_over(op.peers, means, int64_t{2} * extent.channels);
     launch(stream, "norm_act_backward", norm_act_backward<T>, pixel_grid(stream, op.input), inputs, means,
            view<T>(op.grad_input));
   });

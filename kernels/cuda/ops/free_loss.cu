@@ -1,12 +1,13 @@
 #include <algorithm>
 
 #include "kernels/cuda/ops/free_level.cuh"
+#include "kernels/cuda/ops/recorder.cuh"
 #include "kernels/cuda/ops/reduce.cuh"
 #include "kernels/math/task_alignment.h"
 
 // Three stages, which meet in one float, the sum of the scores:
 //   assigning   predict_distances, then the passes of kernels/math/task_alignment.h;
-//   summing     sum_scores;
+//   summing     sum_scores, and over the peers;
 //   the terms   class_term goes over every class logit, and box_terms fills in the cells that have a target.
 namespace yolamp::cuda {
 namespace {
@@ -161,14 +162,14 @@ __global__ void box_terms(Head<T> head, Weighting weighting, Pair<double>* parti
 }
 
 __global__ void record_terms(const Pair<double>* box_partials, int box_count, const Pair<double>* class_partials,
-                             int class_count, Weighting weighting, LossRecord* record) {
+                             int class_count, Weighting weighting, Recorder recorder) {
   const Pair<double> boxes = sum_partials(box_partials, box_count);
   const Pair<double> classes = sum_partials(class_partials, class_count);
   if (threadIdx.x != 0) return;
   const FreeTerms weights = term_weights(weighting.settings, *weighting.score_sum);
   const double terms[kLossTerms] = {boxes.first * weights.box, boxes.second * weights.distance,
                                     classes.first * weights.classes};
-  record_loss(*record, terms);
+  recorder.take(terms);
 }
 
 int blocks_of(const Grid& grid) { return static_cast<int>(grid.blocks.x * grid.blocks.y); }
@@ -191,9 +192,11 @@ class Stages {
     const size_t partial_count = std::max(blocks_of(by_cell_), blocks_of(by_side_) + class_blocks_);
     const size_t cells = grid.cells();
     state_bytes_ = cells * sizeof(CellState) + op.targets.capacity * sizeof(TargetState);
-    partials_ = static_cast<Pair<double>*>(stream.scratch(partial_count * sizeof(Pair<double>) + state_bytes_ +
-                                                          cells * sizeof(Distances) + sizeof(float)));
-    head_.cells = reinterpret_cast<CellState*>(partials_ + partial_count);
+    partials_ =
+        static_cast<Pair<double>*>(stream.scratch(partial_count * sizeof(Pair<double>) + kLossTerms * sizeof(double) +
+                                                  state_bytes_ + cells * sizeof(Distances) + sizeof(float)));
+    terms_ = reinterpret_cast<double*>(partials_ + partial_count);
+    head_.cells = reinterpret_cast<CellState*>(terms_ + kLossTerms);
     head_.targets = reinterpret_cast<TargetState*>(head_.cells + cells);
     predicted_ = reinterpret_cast<Distances*>(head_.targets + op.targets.capacity);
     head_.predicted = predicted_;
@@ -210,6 +213,7 @@ class Stages {
     launch(stream_, "settle_cells", settle_cells<T>, by_cell_, head_);
     launch(stream_, "score_cells", score_cells<T>, by_cell_, head_, partials_);
     launch(stream_, "sum_scores", sum_scores, flat_grid(stream_, 1), partials_, blocks_of(by_cell_), score_sum_);
+    sum_over(op_.peers, score_sum_, 1);
     return score_sum_;
   }
 
@@ -218,7 +222,7 @@ class Stages {
     const bool has_gradients = static_cast<bool>(op_.head.levels[0].grad_boxes);
     require_that(!has_gradients || op_.loss_scale != nullptr, "a gradient has a loss scale");
     const Weighting weighting{op_.settings, score_sum, has_gradients ? op_.loss_scale : nullptr,
-                              static_cast<float>(head_.grid.images) * op_.weight};
+                              static_cast<float>(batch_images(op_.peers, head_.grid.images)) * op_.weight};
     Pair<double>* next = partials_;
     for (int index = 0; index < head_.grid.level_count; ++index) {
       const op::FreeLevel& level = op_.head.levels[index];
@@ -230,8 +234,10 @@ class Stages {
     }
     launch(stream_, "box_terms", box_terms<T>, by_side_, head_, weighting, next);
     if (op_.record == nullptr) return;
+    const Recorder recorder = Recorder::of(op_.record, op_.peers, terms_);
     launch(stream_, "record_terms", record_terms, flat_grid(stream_, 1), next, blocks_of(by_side_), partials_,
-           class_blocks_, weighting, op_.record);
+           class_blocks_, weighting, recorder);
+    finish_record(stream_, recorder, op_.peers);
   }
 
  private:
@@ -242,6 +248,7 @@ class Stages {
   int class_blocks_ = 0;
   size_t state_bytes_ = 0;
   Pair<double>* partials_ = nullptr;
+  double* terms_ = nullptr;
   Distances* predicted_ = nullptr;
   float* score_sum_ = nullptr;
 };

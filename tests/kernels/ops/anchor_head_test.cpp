@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "tests/kernels/ops/harness/head_fixture.h"
+#include "tests/kernels/ops/harness/split_batch.h"
 
 namespace yolamp::testing {
 namespace {
@@ -14,7 +15,8 @@ class LossTest : public HeadTest {
     std::vector<Floats> gradients;
   };
 
-  Result run(const LossProblem& problem, bool with_gradients = true, const LossRecord& before = {}) {
+  Result run(const LossProblem& problem, bool with_gradients = true, const LossRecord& before = {},
+             op::Peers peers = {}) {
     std::vector<Target> rows;
     std::vector<int> offsets{0};
     for (const std::vector<Target>& targets : problem.targets) {
@@ -31,7 +33,8 @@ class LossTest : public HeadTest {
                                  {device_rows.data(), device_offsets.data()},
                                  problem.settings,
                                  with_gradients ? scale.data() : nullptr,
-                                 record.data()});
+                                 record.data(),
+                                 peers});
     Result result{record.get()};
     for (const GuardedTensor& gradient : device.gradients) result.gradients.push_back(gradient.values());
     for (const GuardedTensor& logits : device.logits) EXPECT_TRUE(logits.unchanged());
@@ -47,6 +50,15 @@ class LossTest : public HeadTest {
       EXPECT_TRUE(matches(result.gradients[level], expected.gradients[level], dtype())) << "level " << level;
     }
     return expected.matches;
+  }
+
+  Result run_part(LossProblem problem, const RankPart& part) {
+    problem.targets = part.of(problem.targets);
+    for (HeadLevel& level : problem.levels) {
+      level.logits = part.of(level.logits);
+      level.shape = part.of(level.shape);
+    }
+    return run(problem, true, {}, part.peers);
   }
 
   // One image of 8 x 8 cells with one anchor of 2 x 2, and targets given in cells.
@@ -96,6 +108,31 @@ TEST_P(AnchorLoss, TakesAnyNumberOfLevelsAnchorsAndClasses) {
   for (const int levels : {1, 2, 3, 4}) EXPECT_GT(check(draw_problem({.levels = levels})), 20);
   for (const int anchors : {1, 4}) EXPECT_GT(check(draw_problem({.classes = 2, .anchors = anchors})), 20);
   EXPECT_GT(check(draw_problem({.classes = 80, .levels = 2, .height = 7, .width = 5})), 20);
+}
+
+TEST_P(AnchorLoss, RanksThatShareABatchGetTheWholeBatchsLossAndGradient) {
+  for (const std::vector<int>& targets : {std::vector{2, 5, 0, 1, 7}, std::vector{1, 3, 2, 0, 0}}) {
+    const LossProblem problem = draw_problem({.targets = targets, .height = 6, .width = 10});
+    const ExpectedLoss expected = reference_loss(problem);
+    split_batch(backend(), [&](const RankPart& part, bool settled) {
+      const Result result = run_part(problem, part);
+      if (!settled) return;
+      EXPECT_TRUE(matches(last_terms(result.record), expected.terms));
+      EXPECT_EQ(result.record.finite_batches, 1);
+      for (size_t level = 0; level < problem.levels.size() && !part.stands_in; ++level) {
+        EXPECT_TRUE(matches(result.gradients[level], part.of(expected.gradients[level]), dtype()));
+      }
+    });
+  }
+}
+
+TEST_P(AnchorLoss, ANanOnOneRankCountsOnAll) {
+  LossProblem problem = draw_problem({.targets = {1, 1, 1, 1, 1}, .levels = 1, .height = 4, .width = 4});
+  problem.levels[0].logits[problem.slot(problem.levels[0], 4, 0, 0, 0) + kObjectness] = kNan;
+  split_batch(backend(), [&](const RankPart& part, bool settled) {
+    const LossRecord record = run_part(problem, part).record;
+    EXPECT_TRUE(!settled || (record.non_finite_batches == 1 && record.finite_batches == 0));
+  });
 }
 
 TEST_P(AnchorLoss, OneClassHasNoClassTerm) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "tests/kernels/ops/harness/op_test.h"
+#include "tests/kernels/ops/harness/split_batch.h"
 #include "tests/kernels/ops/reference/free_loss.h"
 
 namespace yolamp::testing {
@@ -78,7 +79,7 @@ class FreeHeadTest : public OpTest {
     return problem;
   }
 
-  Result run(const FreeProblem& problem, Outputs outputs, const LossRecord& before = {}) {
+  Result run(const FreeProblem& problem, Outputs outputs, const LossRecord& before = {}, op::Peers peers = {}) {
     std::vector<Target> rows;
     std::vector<int> offsets{0};
     for (const std::vector<Target>& targets : problem.targets) {
@@ -97,13 +98,23 @@ class FreeHeadTest : public OpTest {
                                problem.one_to_one,
                                problem.weight,
                                outputs.gradients ? scale.data() : nullptr,
-                               outputs.record ? record.data() : nullptr});
+                               outputs.record ? record.data() : nullptr,
+                               peers});
     Result result{record.get()};
     for (const GuardedTensor& gradient : device.gradients) result.gradients.push_back(gradient.values());
     for (const GuardedTensor& logits : device.logits) EXPECT_TRUE(logits.unchanged());
     return result;
   }
   Result run(const FreeProblem& problem) { return run(problem, {}); }
+
+  Result run_part(FreeProblem problem, const RankPart& part) {
+    problem.targets = part.of(problem.targets);
+    for (FreeLogits& level : problem.levels) {
+      level = {part.of(level.box_shape), part.of(level.score_shape), part.of(level.boxes), part.of(level.scores),
+               level.stride};
+    }
+    return run(problem, {}, {}, part.peers);
+  }
 
   ExpectedFreeLoss check(const FreeProblem& problem) {
     ExpectedFreeLoss expected = reference_loss(problem);
@@ -157,6 +168,33 @@ class FreeHeadTest : public OpTest {
 
 OP_SUITE(FreeLoss, FreeHeadTest, each_backend());
 OP_SUITE(FreeLogitSweep, FreeHeadTest, each_target());
+
+TEST_P(FreeLoss, RanksThatShareABatchGetTheWholeBatchsLossAndGradient) {
+  for (const std::vector<int>& targets : {std::vector{2, 4, 0, 1, 5}, std::vector{1, 3, 2, 0, 0}}) {
+    const FreeProblem problem = draw_problem({.targets = targets, .bins = 8, .levels = 2, .height = 6, .width = 7});
+    const ExpectedFreeLoss expected = reference_loss(problem);
+    EXPECT_GT(expected.matches, 10);
+    split_batch(backend(), [&](const RankPart& part, bool settled) {
+      const Result result = run_part(problem, part);
+      if (!settled) return;
+      EXPECT_TRUE(matches(last_terms(result.record), expected.terms));
+      EXPECT_EQ(result.record.finite_batches, 1);
+      for (size_t level = 0; level < problem.levels.size() && !part.stands_in; ++level) {
+        EXPECT_TRUE(matches(result.gradients[2 * level], part.of(expected.grad_boxes[level]), dtype()));
+        EXPECT_TRUE(matches(result.gradients[2 * level + 1], part.of(expected.grad_scores[level]), dtype()));
+      }
+    });
+  }
+}
+
+TEST_P(FreeLoss, ANanOnOneRankCountsOnAll) {
+  FreeProblem problem = draw_problem({.targets = {1, 1, 1, 1, 1}, .levels = 1, .height = 4, .width = 4});
+  problem.levels[0].scores[0] = kNan;
+  split_batch(backend(), [&](const RankPart& part, bool settled) {
+    const LossRecord record = run_part(problem, part).record;
+    EXPECT_TRUE(!settled || (record.non_finite_batches == 1 && record.finite_batches == 0));
+  });
+}
 
 TEST_P(FreeLoss, TakesAnyNumberOfLevelsAndBins) {
   for (const int levels : {1, 2, 4}) EXPECT_GT(check(draw_problem({.levels = levels})).matches, 20);

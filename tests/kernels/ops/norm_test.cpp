@@ -1,6 +1,7 @@
 #include <numbers>
 
 #include "tests/kernels/ops/harness/op_test.h"
+#include "tests/kernels/ops/harness/split_batch.h"
 #include "tests/kernels/ops/reference/batch_norm.h"
 
 namespace yolamp::testing {
@@ -284,6 +285,64 @@ OP_SUITE(LargeNorm, NormTest, each_backend({DType::f16}));
 TEST_P(LargeNorm, NormActReachesEveryElement) { check_forward(kLargeShape, draw_layer(24), draw(kLargeShape)); }
 
 TEST_P(LargeNorm, TheBackwardReachesEveryElement) { check_random_backward(kLargeShape, {}); }
+
+OP_SUITE(SharedNorm, NormTest, each_backend());
+
+constexpr Shape kSplitShape{kSplitImages, 5, 3, 24};
+
+TEST_P(SharedNorm, EveryRankGetsTheWholeBatchsStatistics) {
+  for (const Floats& x : {draw(kSplitShape), draw(kSplitShape, 100 - std::numbers::sqrt3, 100 + std::numbers::sqrt3)}) {
+    const Moments expected = reference_moments(x, kSplitShape.c);
+    const auto count = static_cast<double>(kSplitShape.pixels());
+    Expectation unbiased = expected.variance;
+    for (Expected& variance : unbiased) variance = variance * count / (count - 1);
+    split_batch(backend(), [&](const RankPart& part, bool settled) {
+      const GuardedTensor input = tensor(part.of(kSplitShape), part.of(x));
+      const GuardedTensor mean = blank_floats(kSplitShape.c);
+      const GuardedTensor variance = blank_floats(kSplitShape.c);
+      const GuardedTensor running_mean = floats(Floats(kSplitShape.c));
+      const GuardedTensor running_variance = floats(Floats(kSplitShape.c));
+      backend().run(
+          op::BatchStatistics{input.view(),
+                              {mean.floats(), variance.floats(), running_mean.floats(), running_variance.floats(), 1},
+                              part.peers});
+      if (!settled) return;
+      EXPECT_TRUE(mean.holds(expected.mean));
+      EXPECT_TRUE(variance.holds(expected.variance));
+      EXPECT_TRUE(running_mean.holds(expected.mean));
+      EXPECT_TRUE(running_variance.holds(unbiased));
+    });
+  }
+}
+
+TEST_P(SharedNorm, TheRanksGradientsAreTheWholeBatchs) {
+  const Floats x = draw(kSplitShape);
+  const Floats dy = draw(kSplitShape);
+  const NormLayer layer = draw_layer_for(x, kSplitShape.c);
+  const DeviceLayer device = upload(layer);
+  const NormGradients expected = reference_norm_act_backward(layer, x, dy, {});
+  const GuardedTensor grad_gamma = floats(Floats(kSplitShape.c));
+  const GuardedTensor grad_beta = floats(Floats(kSplitShape.c));
+  split_batch(backend(), [&](const RankPart& part, bool settled) {
+    const bool counts = settled && !part.stands_in;
+    const Shape shape = part.of(kSplitShape);
+    const GuardedTensor input = tensor(shape, part.of(x));
+    const GuardedTensor grad_output = tensor(shape, part.of(dy));
+    const GuardedTensor grad_input = blank(shape);
+    backend().run(op::NormActBackward{input.view(),
+                                      device.norm(),
+                                      layer.activation,
+                                      grad_output.view(),
+                                      {},
+                                      grad_input.view(),
+                                      counts ? grad_gamma.floats() : nullptr,
+                                      counts ? grad_beta.floats() : nullptr,
+                                      part.peers});
+    EXPECT_TRUE(!counts || grad_input.holds(part.of(expected.input)));
+  });
+  EXPECT_TRUE(grad_gamma.holds(expected.gamma));
+  EXPECT_TRUE(grad_beta.holds(expected.beta));
+}
 
 }  // namespace
 }  // namespace yolamp::testing
