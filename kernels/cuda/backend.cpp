@@ -3,13 +3,14 @@
 #include "common/error.h"
 #include "kernels/cuda/cublas/attention.h"
 #include "kernels/cuda/cudnn/convolution.h"
+#include "kernels/cuda/nccl/communicator.h"
 #include "kernels/cuda/ops/free_ops.h"
 #include "kernels/cuda/ops/ops.h"
 #include "kernels/cuda/uploader.h"
 #include "kernels/discovery/choice.h"
 #include "kernels/discovery/compatibility.h"
 #include "kernels/gpu.h"
-#include "kernels/ranks.h"
+#include "kernels/interconnect.h"
 
 namespace yolamp {
 namespace cuda {
@@ -33,12 +34,7 @@ class CudaBackend final : public Backend {
   void upload(void* destination, const void* host, size_t bytes) override {
     uploader_.upload(destination, host, bytes);
   }
-  void download(void* host, const void* source, size_t bytes) override {
-    if (bytes > 0) {
-      check(cudaMemcpyAsync(host, source, bytes, cudaMemcpyDeviceToHost, stream_.bind()), "a copy from the GPU");
-    }
-    stream_.wait();
-  }
+  void download(void* host, const void* source, size_t bytes) override { stream_.download(host, source, bytes); }
   void copy(void* destination, const void* source, size_t bytes) override {
     if (bytes == 0) return;
     check(cudaMemcpyAsync(destination, source, bytes, cudaMemcpyDeviceToDevice, stream_.bind()), "a copy on the GPU");
@@ -47,7 +43,9 @@ class CudaBackend final : public Backend {
   void wait() override { stream_.wait(); }
   double time_ms(const std::function<void()>& work) override { return stream_.time_ms(work); }
 
-  std::unique_ptr<Communicator> connect(Ranks& /*ranks*/) override { fail(ErrorKind::usage, "A run uses one GPU."); }
+  std::unique_ptr<Communicator> connect(Ranks& ranks) override {
+    return connect_nccl(load_nccl(cuda_major()), *this, stream_, ranks);
+  }
 
   Convolution& convolution(const ConvSpec& spec) override {
     std::unique_ptr<Convolution>& made = convolutions_[spec];
@@ -77,10 +75,13 @@ class CudaBackend final : public Backend {
   void run(const op::Update& op) override { enqueue(stream_, op); }
 
  private:
+  // Of the CUDA that cuDNN was built for, and so the libraries beside it.
+  size_t cuda_major() const { return cudnn_.api().cudnnGetCudartVersion() / 1000; }
+
   // Made when a model with attention is first planned, so that no other needs cuBLAS.
   const AttentionEngine& attention() {
     if (!attention_) {
-      attention_ = std::make_unique<AttentionEngine>(stream_, gpu_.sm, cudnn_.api().cudnnGetCudartVersion() / 1000);
+      attention_ = std::make_unique<AttentionEngine>(stream_, gpu_.sm, cuda_major());
     }
     return *attention_;
   }
@@ -117,6 +118,14 @@ void make_context(const GpuInfo& gpu) {
 
 }  // namespace
 }  // namespace cuda
+
+std::string find_nccl() {
+  try {
+    return cuda::load_nccl(cuda::load_cudnn().cudnnGetCudartVersion() / 1000).description;
+  } catch (const Error&) {
+    return "";
+  }
+}
 
 std::unique_ptr<Backend> open_gpu_backend(const GpuInfo& gpu, bool deterministic) {
   try {

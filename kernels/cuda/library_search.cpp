@@ -32,7 +32,8 @@ std::vector<fs::path> companion_folders(const fs::path& home, size_t cuda) {
   std::vector<fs::path> folders;
   if (!home.empty()) {
     folders.push_back(home);
-    for (const std::string& package : {std::string("cublas"), std::string("cuda_nvrtc"), "cu" + std::to_string(cuda)}) {
+    for (const std::string& package :
+         {std::string("cublas"), std::string("cuda_nvrtc"), std::string("nccl"), "cu" + std::to_string(cuda)}) {
       const fs::path folder = home / "../.." / package / "lib";
       if (std::error_code ignored; fs::is_directory(folder, ignored)) folders.push_back(folder);
     }

@@ -27,9 +27,24 @@ cudaStream_t Stream::bind() const {
   return stream_;
 }
 
-void Stream::wait() const { check(cudaStreamSynchronize(bind()), "the work queued on the GPU"); }
+void Stream::wait() const {
+  if (watcher_ != nullptr) watcher_->await_sums();
+  check(cudaStreamSynchronize(bind()), "the work queued on the GPU");
+}
+
+void Stream::wait_for(cudaEvent_t event, const char* action) const {
+  if (watcher_ != nullptr) watcher_->await(event);
+  check(cudaEventSynchronize(event), action);
+}
+
+void Stream::download(void* host, const void* source, size_t bytes) const {
+  if (watcher_ != nullptr) watcher_->await_sums();  // a copy to pageable memory waits too
+  if (bytes > 0) check(cudaMemcpyAsync(host, source, bytes, cudaMemcpyDeviceToHost, bind()), "a copy from the GPU");
+  wait();
+}
 
 void Stream::drain() const noexcept {
+  if (watcher_ != nullptr) watcher_->settle();
   ignore(cudaSetDevice(ordinal_));
   ignore(cudaStreamSynchronize(stream_));
 }
@@ -95,7 +110,7 @@ double Stream::time_ms(const std::function<void()>& enqueue) const {
   check(cudaEventRecord(start.get(), bind()), "starting a timer");
   enqueue();
   check(cudaEventRecord(stop.get(), bind()), "stopping a timer");
-  check(cudaEventSynchronize(stop.get()), "the work being timed");
+  wait_for(stop.get(), "the work being timed");
   float milliseconds = 0;
   check(cudaEventElapsedTime(&milliseconds, start.get(), stop.get()), "reading a timer");
   return milliseconds;

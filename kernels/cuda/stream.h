@@ -23,6 +23,18 @@ using Event = std::unique_ptr<CUevent_st, DestroyEvent>;
 // The queue of work on one GPU, and the memory that the work uses.
 class Stream {
  public:
+  // Where the work hangs on other processes, a plain wait may never end. So this does the waiting, and throws instead.
+  class Watcher {
+   public:
+    virtual void await(cudaEvent_t event) = 0;
+    // After either of these, nothing that is queued waits for another process.
+    virtual void await_sums() = 0;
+    virtual void settle() noexcept = 0;
+
+   protected:
+    ~Watcher() = default;
+  };
+
   Stream(int ordinal, int multiprocessors);
   Stream(const Stream&) = delete;
   Stream& operator=(const Stream&) = delete;
@@ -30,8 +42,14 @@ class Stream {
 
   // Also makes its GPU the calling thread's, or CUDA would make a context on GPU 0 for a new thread.
   cudaStream_t bind() const;
+  int ordinal() const { return ordinal_; }
   int multiprocessors() const { return multiprocessors_; }
+  // Null for none.
+  void set_watcher(Watcher* watcher) { watcher_ = watcher; }
   void wait() const;
+  // Returns at once for an event that was never recorded.
+  void wait_for(cudaEvent_t event, const char* action) const;
+  void download(void* host, const void* source, size_t bytes) const;
   // As wait(), for clean-up.
   void drain() const noexcept;
 
@@ -50,6 +68,7 @@ class Stream {
   int ordinal_;
   int multiprocessors_;
   cudaStream_t stream_ = nullptr;
+  Watcher* watcher_ = nullptr;
   Memory scratch_;
   size_t scratch_bytes_ = 0;
 };

@@ -35,8 +35,7 @@ std::byte* Uploader::reserve(size_t bytes) {
     check(cudaEventRecord(slots_[current_].drained.get(), stream_.bind()), "marking an upload");
     current_ = (current_ + 1) % slots_.size();
     used_ = 0;
-    // Returns at once for an event that was never recorded.
-    check(cudaEventSynchronize(slots_[current_].drained.get()), "the work queued on the GPU");
+    stream_.wait_for(slots_[current_].drained.get(), "the work queued on the GPU");
   }
   std::byte* place = static_cast<std::byte*>(slots_[current_].pinned.get()) + used_;
   used_ += bytes;

@@ -2,6 +2,7 @@
 
 #include "common/error.h"
 #include "kernels/discovery/pci_cards.h"
+#include "kernels/interconnect.h"
 
 namespace yolamp {
 
@@ -16,5 +17,7 @@ DeviceSurvey survey_devices() {
 std::unique_ptr<Backend> open_gpu_backend(const GpuInfo& /*gpu*/, bool /*deterministic*/) {
   fail(ErrorKind::device, "{}", survey_devices().problem);
 }
+
+std::string find_nccl() { return ""; }
 
 }  // namespace yolamp

@@ -12,8 +12,8 @@ function(yolamp_simulate)
   set_source_files_properties(${ARGN} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS "${options}")
 endfunction()
 
-# The device, its runtime, cuDNN and cuBLAS.
-file(GLOB sources CONFIGURE_DEPENDS *.cpp device/*.cpp runtime/*.cpp cudnn/*.cpp cublas/*.cpp)
+# The device, its runtime, cuDNN, cuBLAS and NCCL.
+file(GLOB sources CONFIGURE_DEPENDS *.cpp device/*.cpp runtime/*.cpp cudnn/*.cpp cublas/*.cpp nccl/*.cpp)
 add_library(yolamp_sim STATIC ${sources})
 target_compile_options(yolamp_sim PRIVATE -O2)
 target_compile_definitions(yolamp_sim PRIVATE YOLAMP_REAL_CUDNN_PATH="${CUDNN_LIBRARY}"

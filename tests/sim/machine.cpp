@@ -118,7 +118,7 @@ bool Machine::has_code_for(const Gpu& gpu) const {
 }
 
 Machine read_machine(const Yaml& file) {
-  file.allow_only(Names{"driver", "driver_fault", "built_for", "gpus", "cudnn", "cublas", "seed"});
+  file.allow_only(Names{"driver", "driver_fault", "built_for", "gpus", "cudnn", "cublas", "nccl", "seed"});
   Machine machine{.driver = version(file.at("driver"), {1000, 10})};
   if (const Yaml* value = file.find("driver_fault")) {
     machine.driver_fault = one_of<Machine::DriverFault>(*value, {"none", "stub", "mismatch"});
@@ -128,6 +128,7 @@ Machine read_machine(const Yaml& file) {
     machine.cublas = value->text() != "lt_only" && value->boolean();
     machine.cublas_lt = machine.cublas || value->text() == "lt_only";
   }
+  if (const Yaml* value = file.find("nccl")) machine.nccl = value->boolean();
   if (const Yaml* value = file.find("seed")) machine.seed = count(*value, 0);
   if (const Yaml* list = file.find("built_for")) {
     for (const Yaml& sm : list->items()) machine.built_for.push_back(count(sm, 10));

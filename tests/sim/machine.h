@@ -49,6 +49,7 @@ struct Machine {
   std::optional<size_t> cudnn;  // as cuDNN writes versions; 0 is none, and absent is one that suits the cards
   bool cublas = true;
   bool cublas_lt = true;
+  bool nccl = true;
   uint64_t seed = 0;
   std::vector<Gpu> gpus;
 

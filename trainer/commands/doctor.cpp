@@ -3,6 +3,7 @@
 #include "common/text.h"
 #include "common/version.h"
 #include "kernels/discovery/choice.h"
+#include "kernels/interconnect.h"
 #include "trainer/amp/self_check.h"
 #include "trainer/amp/trust.h"
 #include "trainer/commands/commands.h"
@@ -51,11 +52,13 @@ Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text
 Output doctor(const OptionValues& values) {
   const DeviceRequest request = parse_device(values.text("device"));
   const DeviceSurvey survey = survey_devices();
+  const std::string nccl = survey.gpus.empty() ? "" : find_nccl();
   Json json{
       {"build",
        {{"version", version()}, {"cuda", or_null(survey.cuda)}, {"architectures", or_null(survey.architectures)}}},
       {"driver", or_null(survey.driver)},
       {"cudnn", or_null(survey.cudnn)},
+      {"nccl", or_null(nccl)},
       {"problem", or_null(survey.problem)},
       {"cpu", {{"name", open_cpu_backend()->description()}}},
       {"devices", Json::array()}};
@@ -65,6 +68,8 @@ Output doctor(const OptionValues& values) {
                                       : fmt::format("built with CUDA {} for {}", survey.cuda, survey.architectures));
   if (!survey.driver.empty()) text += fmt::format("The driver runs CUDA up to {}.\n", survey.driver);
   if (!survey.cudnn.empty()) text += fmt::format("cuDNN: {}\n", survey.cudnn);
+  if (!survey.cudnn.empty())
+    text += fmt::format("NCCL: {}\n", nccl.empty() ? "not found; only training on several GPUs needs it" : nccl);
   text += json["cpu"]["name"].get<std::string>() + "\n";
   if (request.kind == DeviceRequest::Kind::cpu) {
     text += examine(values, "cpu", json["cpu"]);

@@ -1,5 +1,5 @@
 // Takes the place of kernels/cuda/dynamic_library.cpp. The simulated machine's only libraries are cuDNN, its
-// cuBLASLt, and cuBLAS.
+// cuBLASLt, cuBLAS and NCCL.
 
 #include <dlfcn.h>
 
@@ -10,6 +10,7 @@
 #include "tests/sim/cublas/functions.h"
 #include "tests/sim/cudnn/functions.h"
 #include "tests/sim/device/violation.h"
+#include "tests/sim/nccl/functions.h"
 
 namespace yolamp::sim::cudnn {
 namespace {
@@ -113,7 +114,8 @@ void* open_library(const std::string& path, std::string& error) {
     return &sim::cudnn::handles();
   }
   const sim::Machine& machine = sim::Node::Lock()->machine;
-  if ((path.starts_with("libcublasLt.") && machine.cublas_lt) || (path.starts_with("libcublas.") && machine.cublas)) {
+  if ((path.starts_with("libcublasLt.") && machine.cublas_lt) || (path.starts_with("libcublas.") && machine.cublas) ||
+      (path == "libnccl.so.2" && machine.nccl)) {
     return &sim::cudnn::handles();
   }
   error = path + ": cannot open shared object file: No such file or directory";
@@ -123,6 +125,7 @@ void* open_library(const std::string& path, std::string& error) {
 std::filesystem::path folder_of(void* /*library*/) { return {}; }
 
 void* find_symbol(void* /*library*/, const char* name) {
+  if (std::string_view(name).starts_with("nccl")) return sim::nccl::find_function(name);
   return std::string_view(name).starts_with("cublas") ? sim::cublas::find_function(name)
                                                       : sim::cudnn::find_function(name);
 }

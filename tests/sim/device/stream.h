@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <exception>
 #include <functional>
 #include <memory>
 #include <vector>
@@ -13,6 +14,8 @@ class Stream : public std::enable_shared_from_this<Stream> {
  public:
   // Returns how long it took on the simulated clock, in ms.
   using Work = std::function<double()>;
+  // Thrown by work that waits for another process while the host only polls. It stays first in the queue.
+  struct Stalled : std::exception {};
 
   // All that a stream had been given at some moment.
   struct Mark {

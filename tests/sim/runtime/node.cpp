@@ -112,6 +112,18 @@ cudaError_t Node::wait(const Stream::Mark& mark) {
   return devices[mark.stream->device()].sticky_error;
 }
 
+cudaError_t Node::try_wait(const Stream::Mark& mark) {
+  polling_ = true;
+  cudaError_t status = cudaSuccess;
+  try {
+    status = wait(mark);
+  } catch (const Stream::Stalled&) {
+    status = cudaErrorNotReady;
+  }
+  polling_ = false;
+  return status;
+}
+
 cudaError_t Node::wait_for_device(int index) {
   for (const auto& mark : unfinished([&](const Stream& stream) { return stream.device() == index; })) wait(mark);
   return devices[index].sticky_error;

@@ -81,6 +81,9 @@ class Node {
   Stream& stream(cudaStream_t handle);
   void enqueue(Stream& stream, Stream::Work work, std::vector<Stream::Mark> after = {});
   cudaError_t wait(const Stream::Mark& mark);
+  // As wait(), but gives cudaErrorNotReady where the work stalls.
+  cudaError_t try_wait(const Stream::Mark& mark);
+  bool is_polling() const { return polling_; }
   cudaError_t wait_for_device(int index);
 
   bool is_pinned(const void* address, size_t bytes) const;
@@ -103,6 +106,7 @@ class Node {
   std::vector<Stream::Mark> unfinished(const std::function<bool(const Stream&)>& wanted);
 
   std::map<std::thread::id, HostThread> threads_;
+  bool polling_ = false;
   Node* earlier_;
 };
 

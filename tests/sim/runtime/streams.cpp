@@ -95,12 +95,12 @@ cudaError_t cudaEventSynchronize(cudaEvent_t event) {
   });
 }
 
-// Not ready the first time, and ready the second, so that both answers are met and a polling loop ends.
+// Not ready the first time, and then ready unless another process is late, so that both answers are met.
 cudaError_t cudaEventQuery(cudaEvent_t handle) {
   return context_call([&](Node& node) {
     Event& event = find_event(node, handle);
     if (!event.mark || event.mark->is_reached()) return cudaSuccess;
-    return std::exchange(event.polled, true) ? node.wait(*event.mark) : cudaErrorNotReady;
+    return std::exchange(event.polled, true) ? node.try_wait(*event.mark) : cudaErrorNotReady;
   });
 }
 

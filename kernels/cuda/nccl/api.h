@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <cstddef>
+#include <string>
+
+// The little of NCCL 2's interface that we use, so that a build needs no nccl.h. A test holds it to that header.
+namespace yolamp::cuda {
+
+enum class NcclResult {
+  success = 0,
+  cuda_error = 1,
+  system_error = 2,
+  invalid_argument = 4,
+  invalid_usage = 5,
+  remote_error = 6
+};
+enum class NcclType { float32 = 7, float64 = 8 };
+enum class NcclOp { sum = 0 };
+
+struct NcclId {
+  char bytes[128];
+};
+
+struct NcclComm;
+
+struct NcclApi {
+  NcclResult (*get_version)(int* version) = nullptr;
+  const char* (*error_string)(NcclResult result) = nullptr;
+  const char* (*last_error)(NcclComm* comm) = nullptr;
+  NcclResult (*get_unique_id)(NcclId* id) = nullptr;
+  NcclResult (*init_rank)(NcclComm** comm, int ranks, NcclId id, int rank) = nullptr;
+  NcclResult (*all_reduce)(const void* send, void* receive, size_t count, NcclType type, NcclOp op, NcclComm* comm,
+                           cudaStream_t stream) = nullptr;
+  NcclResult (*async_error)(NcclComm* comm, NcclResult* error) = nullptr;
+  NcclResult (*destroy)(NcclComm* comm) = nullptr;
+  NcclResult (*abort)(NcclComm* comm) = nullptr;
+  std::string description;  // its version and path
+
+  void check(NcclResult result, const char* action) const;
+};
+
+// Opens NCCL 2.13 or later, which is best built for CUDA's major version `cuda`. Where there is none, a device error
+// lists the paths tried.
+NcclApi load_nccl(size_t cuda);
+
+}  // namespace yolamp::cuda

@@ -1,0 +1,141 @@
+#include "tests/sim/nccl/functions.h"
+
+#include <unistd.h>
+
+#include <random>
+#include <set>
+
+#include "tests/sim/device/violation.h"
+#include "tests/sim/nccl/member.h"
+
+namespace yolamp::sim::nccl {
+namespace {
+
+using cuda::NcclComm;
+using cuda::NcclId;
+using cuda::NcclResult;
+using cuda::NcclType;
+
+constexpr std::string_view kIdPrefix = "yolamp-sim-nccl-";
+
+// Guarded by the node's lock, and never destroyed, like the node that outlives main().
+auto& members() {
+  static auto& all = *new std::map<NcclComm*, std::shared_ptr<Member>>;
+  return all;
+}
+
+const char* latest_message = "";
+
+std::shared_ptr<Member> find_member(NcclComm* comm) {
+  const Node::Lock node;
+  const auto found = members().find(comm);
+  if (found == members().end()) violation("a NCCL communicator is used that was never made, or has been destroyed");
+  return found->second;
+}
+
+NcclResult get_version(int* version) {
+  *version = 22809;
+  return NcclResult::success;
+}
+
+const char* error_string(NcclResult result) {
+  switch (result) {
+    case NcclResult::success:
+      return "no error";
+    case NcclResult::cuda_error:
+      return "a CUDA call failed";
+    case NcclResult::system_error:
+      return "a system call failed";
+    case NcclResult::remote_error:
+      return "a peer has gone";
+    default:
+      return "invalid usage";
+  }
+}
+
+const char* last_error(NcclComm* /*comm*/) { return latest_message; }
+
+NcclResult get_unique_id(NcclId* id) {
+  *id = {};
+  fmt::format("{}{}-{:x}", kIdPrefix, getpid(), std::random_device()()).copy(id->bytes, sizeof(id->bytes) - 1);
+  return NcclResult::success;
+}
+
+NcclResult init_rank(NcclComm** comm, int ranks, NcclId id, int rank) {
+  if (rank < 0 || rank >= ranks) return NcclResult::invalid_argument;
+  if (!std::string_view(id.bytes, sizeof(id.bytes)).starts_with(kIdPrefix))
+    violation("ncclCommInitRank is given an id that ncclGetUniqueId did not make");
+  if (context_call([](Node&) { return cudaSuccess; }) != cudaSuccess) return NcclResult::cuda_error;
+  std::vector<Link> links = Link::meet(id.bytes, rank, ranks);
+  if (links.empty()) return NcclResult::system_error;
+
+  const Node::Lock node;
+  const std::string& uuid = node->device().gpu.uuid;
+  std::set<std::string> gpus{uuid};
+  for (int peer = 0; peer < ranks; ++peer) {
+    if (peer != rank) links[peer].send(uuid);
+  }
+  for (int peer = 0; peer < ranks; ++peer) {
+    const std::optional<std::string> theirs = peer == rank ? uuid : links[peer].receive();
+    if (!theirs) return NcclResult::remote_error;
+    gpus.insert(*theirs);
+  }
+  if (std::ssize(gpus) < ranks) {
+    latest_message = "Two ranks are on one GPU.";
+    return NcclResult::invalid_usage;
+  }
+  auto member = std::make_shared<Member>(node->thread().device, rank, std::move(links));
+  *comm = reinterpret_cast<NcclComm*>(member.get());
+  members()[*comm] = std::move(member);
+  return NcclResult::success;
+}
+
+NcclResult all_reduce(const void* send, void* receive, size_t count, NcclType type, cuda::NcclOp op, NcclComm* comm,
+                      cudaStream_t handle) {
+  const Node::Lock node;
+  const std::shared_ptr<Member> member = find_member(comm);
+  if (op != cuda::NcclOp::sum || (type != NcclType::float32 && type != NcclType::float64))
+    violation("an all-reduce has a type or an operation that is not simulated");
+  Stream& stream = node->stream(handle);
+  if (stream.device() != member->device()) violation("an all-reduce is queued on another GPU than its communicator's");
+  if (node->devices[member->device()].sticky_error != cudaSuccess) return NcclResult::cuda_error;
+  if (count > 0) member->enqueue(*node, stream, {send, receive, count, type});
+  return NcclResult::success;
+}
+
+NcclResult async_error(NcclComm* comm, NcclResult* error) {
+  *error = find_member(comm)->has_lost_a_peer() ? NcclResult::remote_error : NcclResult::success;
+  return NcclResult::success;
+}
+
+NcclResult abort(NcclComm* comm) {
+  find_member(comm)->leave();
+  const Node::Lock node;
+  members().erase(comm);
+  return NcclResult::success;
+}
+
+NcclResult destroy(NcclComm* comm) {
+  find_member(comm)->finish();
+  return abort(comm);
+}
+
+}  // namespace
+
+void* find_function(const std::string& name) {
+#define YOLAMP_STAND_IN(real, ours) \
+  if (name == #real) return reinterpret_cast<void*>(static_cast<decltype(cuda::NcclApi::ours)>(ours))
+  YOLAMP_STAND_IN(ncclGetVersion, get_version);
+  YOLAMP_STAND_IN(ncclGetErrorString, error_string);
+  YOLAMP_STAND_IN(ncclGetLastError, last_error);
+  YOLAMP_STAND_IN(ncclGetUniqueId, get_unique_id);
+  YOLAMP_STAND_IN(ncclCommInitRank, init_rank);
+  YOLAMP_STAND_IN(ncclAllReduce, all_reduce);
+  YOLAMP_STAND_IN(ncclCommGetAsyncError, async_error);
+  YOLAMP_STAND_IN(ncclCommDestroy, destroy);
+  YOLAMP_STAND_IN(ncclCommAbort, abort);
+#undef YOLAMP_STAND_IN
+  violation("{} is not simulated: add it to tests/sim/nccl", name);
+}
+
+}  // namespace yolamp::sim::nccl
