@@ -24,6 +24,7 @@ struct State {
   std::unique_ptr<spdlog::logger> file;
   std::vector<std::string> backlog;  // the run folder is made only after the input has been checked
   bool status_shown = false;
+  bool quiet = false;
 };
 
 State& state() {
@@ -46,6 +47,7 @@ void write(Level level, std::string_view message) {
   std::string line = fmt::format("{}{}", prefix, message);
   State& log = state();
   const std::scoped_lock lock(log.mutex);
+  if (log.quiet) return;
   print(fmt::format("{}{}\n", std::exchange(log.status_shown, false) ? kEraseLine : "", line));
   if (log.file) {
     log.file->log(spdlog::level::info, line);
@@ -67,10 +69,17 @@ void copy_to(const std::filesystem::path& path) {
   for (const std::string& line : std::exchange(log.backlog, {})) log.file->log(spdlog::level::info, line);
 }
 
+void set_quiet(bool quiet) {
+  State& log = state();
+  const std::scoped_lock lock(log.mutex);
+  log.quiet = quiet;
+}
+
 void status_line(std::string_view line) {
   if (isatty(STDERR_FILENO) == 0) return;
   State& log = state();
   const std::scoped_lock lock(log.mutex);
+  if (log.quiet) return;
   print(fmt::format("{}{}", kEraseLine, line.substr(0, terminal_width() - 1)));
   log.status_shown = !line.empty();
 }

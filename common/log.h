@@ -26,6 +26,9 @@ void warn(fmt::format_string<Args...> format, Args&&... args) {
 // Appends the log to `path` from now on, starting with what was logged since the last such file.
 void copy_to(const std::filesystem::path& path);
 
+// While quiet, nothing is shown or kept: one rank speaks for a whole job.
+void set_quiet(bool quiet);
+
 // Shows `line` below the log until the next call or message. Does nothing off a terminal.
 void status_line(std::string_view line);
 

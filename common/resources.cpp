@@ -46,22 +46,38 @@ std::vector<fs::path> cgroup_folders(std::string_view controller) {
   return folders;
 }
 
+Sharing& shared() {
+  static Sharing sharing;
+  return sharing;
+}
+
 }  // namespace
 
-int available_cores() {
+std::vector<int> allowed_cores() {
   cpu_set_t set;
-  double cores = std::thread::hardware_concurrency();
-  if (sched_getaffinity(0, sizeof set, &set) == 0) cores = CPU_COUNT(&set);
+  const bool known = sched_getaffinity(0, sizeof set, &set) == 0;
+  std::vector<int> cores;
+  for (int core = 0; core < (known ? CPU_SETSIZE : static_cast<int>(std::thread::hardware_concurrency())); ++core) {
+    if (!known || CPU_ISSET(core, &set)) cores.push_back(core);
+  }
+  return cores;
+}
+
+void share_machine(const Sharing& sharing) { shared() = sharing; }
+
+int available_cores() {
+  const Sharing& sharing = shared();
+  double cores = sharing.cores > 0 ? sharing.cores : static_cast<double>(allowed_cores().size());
   if (const auto slurm = parse_integer(environment("SLURM_CPUS_PER_TASK")); slurm > 0) {
-    cores = std::min(cores, static_cast<double>(*slurm));
+    cores = std::min(cores, static_cast<double>(*slurm) / sharing.in_task);
   }
   for (const fs::path& folder : cgroup_folders("cpu")) {
     const double quota = read_number(folder / "cpu.max").value_or(kUnlimited);
     const double old_quota = read_number(folder / "cpu.cfs_quota_us").value_or(kUnlimited);
-    cores = std::min({cores, quota / read_number(folder / "cpu.max", {}, 1).value_or(1e5),
-                      old_quota / read_number(folder / "cpu.cfs_period_us").value_or(1e5)});
+    cores = std::min({cores, quota / read_number(folder / "cpu.max", {}, 1).value_or(1e5) / sharing.processes,
+                      old_quota / read_number(folder / "cpu.cfs_period_us").value_or(1e5) / sharing.processes});
   }
-  return std::max(1, static_cast<int>(std::floor(cores)));
+  return std::max(1, static_cast<int>(std::floor(cores + 1e-6)));
 }
 
 size_t available_memory() {
@@ -73,7 +89,7 @@ size_t available_memory() {
     bytes = std::min({bytes, read_number(folder / "memory.max").value_or(kUnlimited) - used,
                       read_number(folder / "memory.limit_in_bytes").value_or(kUnlimited) - used});
   }
-  return static_cast<size_t>(std::max(bytes, 0.0));
+  return static_cast<size_t>(std::max(bytes, 0.0) / shared().processes);
 }
 
 size_t peak_resident_memory() {

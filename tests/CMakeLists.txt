@@ -33,6 +33,8 @@ yolamp_tests(models reference_step deps::zip)
 
 yolamp_tests(trainer yolamp_trainer yolamp_gpu)
 
+add_subdirectory(distributed)
+
 yolamp_tests(tools yolamp_trainer yolamp_gpu)
 add_dependencies(tools_tests train yolamp)
 set_property(SOURCE tools/gpu_check_test.cpp tools/install_test.cpp tools/stored_test.cpp PROPERTY COMPILE_DEFINITIONS

@@ -1,32 +1,11 @@
 #include "kernels/cuda/library_search.h"
 
-#include <algorithm>
-
-#include "common/files.h"
-#include "common/text.h"
+#include "common/library_path.h"
 
 namespace yolamp::cuda {
 namespace fs = std::filesystem;
 
-std::vector<fs::path> library_folders() {
-  std::vector<fs::path> folders;
-  const auto add = [&](const fs::path& folder) {
-    if (std::ranges::find(folders, folder) == folders.end()) folders.push_back(folder);
-  };
-  const auto add_list = [&](const std::string& list) {
-    for (const std::string_view folder : split(list, ':')) {
-      if (!folder.empty()) add(folder);
-    }
-  };
-  add_list(environment("YOLAMP_LIBRARY_PATH"));
-  std::error_code error;
-  const fs::path executable = fs::read_symlink("/proc/self/exe", error);
-  if (!error) add(executable.parent_path().parent_path() / "lib");
-  add({});
-  if (const fs::path prefix = environment("CONDA_PREFIX"); !prefix.empty()) add(prefix / "lib");
-  add_list(YOLAMP_TOOLKIT_LIBRARIES);
-  return folders;
-}
+std::vector<fs::path> library_folders() { return library_search_path(YOLAMP_TOOLKIT_LIBRARIES); }
 
 std::vector<fs::path> companion_folders(const fs::path& home, size_t cuda) {
   std::vector<fs::path> folders;

@@ -45,10 +45,10 @@ std::string visible_gpus(const DeviceSurvey& survey) {
 
 }  // namespace
 
-DeviceRequest parse_device(std::string_view text) {
+std::vector<DeviceRequest> parse_devices(std::string_view text) {
   const std::string lower = lower_case(trim(text));
-  if (lower.empty() || lower == "auto") return {};
-  if (lower == "cpu") return {.kind = Kind::cpu};
+  if (lower.empty() || lower == "auto") return {DeviceRequest{}};
+  if (lower == "cpu") return {DeviceRequest{.kind = Kind::cpu}};
   const std::vector<std::string_view> pieces = split(lower, ',');
   std::vector<DeviceRequest> requests;
   for (const std::string_view piece : pieces) {
@@ -60,11 +60,19 @@ DeviceRequest parse_device(std::string_view text) {
            "MIG-...).",
            text, did_you_mean(lower, words));
     }
+    if (std::ranges::count(requests, *request) > 0)
+      fail(ErrorKind::usage, "--device {} names {} twice. Each rank needs a GPU of its own.", text, trim(piece));
     requests.push_back(*request);
   }
+  return requests;
+}
+
+DeviceRequest parse_device(std::string_view text) {
+  const std::vector<DeviceRequest> requests = parse_devices(text);
   if (requests.size() > 1) {
-    fail(ErrorKind::usage, "--device {} names {} GPUs, but a run uses one GPU. Give one of them, such as --device {}.",
-         text, requests.size(), trim(split(text, ',').front()));
+    fail(ErrorKind::usage,
+         "--device {} names {} GPUs, but this command uses one GPU. Give one of them, such as --device {}.", text,
+         requests.size(), trim(split(text, ',').front()));
   }
   return requests.front();
 }

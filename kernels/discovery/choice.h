@@ -16,7 +16,12 @@ struct DeviceRequest {
   Kind kind = Kind::automatic;
   int index = 0;
   std::string uuid;  // "GPU-" or "MIG-", then at least the start of one in lower case
+
+  bool operator==(const DeviceRequest&) const = default;
 };
+
+// One device, or a list of GPUs with none twice. Anything else is a usage error.
+std::vector<DeviceRequest> parse_devices(std::string_view text);
 
 // Anything but one device is a usage error.
 DeviceRequest parse_device(std::string_view text);

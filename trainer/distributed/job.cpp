@@ -1,11 +1,69 @@
 #include "trainer/distributed/job.h"
 
+#include <set>
+
+#include "common/log.h"
+#include "kernels/discovery/choice.h"
+#include "trainer/distributed/joined_ranks.h"
+#include "trainer/distributed/placement.h"
 #include "trainer/distributed/sole_rank.h"
+#include "trainer/distributed/transport/local.h"
+#include "trainer/distributed/transport/mpi.h"
 
 namespace yolamp {
+namespace {
 
-void run_job(const JobOptions& options, const std::function<void(Ranks&, const std::string&)>& body) {
-  body(sole_rank(), options.device);
+using Body = std::function<void(Ranks&, const std::string&)>;
+
+std::optional<Error> error_in(const std::function<void()>& action) {
+  try {
+    action();
+    return std::nullopt;
+  } catch (const Error& error) {
+    return error;
+  } catch (const std::bad_alloc&) {
+    return Error(ErrorKind::device, "Out of memory. Use a smaller --batch-size or --imgsz, or no --cache.");
+  } catch (const std::exception& error) {
+    return Error(ErrorKind::internal, error.what());
+  }
+}
+
+std::unique_ptr<Transport> join_tasks(const Launcher& launcher, double timeout) {
+  // What is amiss may be so on one node only.
+  log::set_quiet(!launcher.first_on_node);
+  try {
+    return join_mpi_job(launcher, timeout);
+  } catch (const Error&) {
+    // Or the launcher would kill the task that speaks before it has.
+    if (!launcher.first_on_node) std::this_thread::sleep_for(std::chrono::seconds(1));
+    throw;
+  }
+}
+
+void run_rank(std::unique_ptr<Transport> transport, bool one_task, const JobOptions& options, const Body& body) {
+  log::set_quiet(transport->rank() > 0);
+  const std::vector<std::string> hosts = transport->hosts();
+  const size_t nodes = std::set(hosts.begin(), hosts.end()).size();
+  log::info("{} ranks on {} {}, joined by {}.", hosts.size(), nodes, nodes == 1 ? "node" : "nodes", transport->name());
+  Exchange exchange(std::move(transport), options.timeout);
+  JoinedRanks ranks(exchange);
+  const std::optional<Error> error =
+      exchange.finish(error_in([&] { body(ranks, take_place(ranks, hosts, options.device, one_task)); }));
+  if (error) throw Error(*error);
+}
+
+}  // namespace
+
+void run_job(const JobOptions& options, const Body& body) {
+  if (std::unique_ptr<Transport> transport = join_local_job()) {
+    run_rank(std::move(transport), true, options, body);
+  } else if (const std::optional<Launcher> launcher = find_launcher()) {
+    run_rank(join_tasks(*launcher, options.timeout), false, options, body);
+  } else if (const auto gpus = static_cast<int>(parse_devices(options.device).size()); gpus > 1) {
+    run_rank(start_local_job(gpus, options.timeout), true, options, body);
+  } else {
+    body(sole_rank(), options.device);
+  }
 }
 
 }  // namespace yolamp

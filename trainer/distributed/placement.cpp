@@ -1,0 +1,85 @@
+#include "trainer/distributed/placement.h"
+
+#include "common/error.h"
+#include "common/log.h"
+#include "common/resources.h"
+#include "kernels/discovery/choice.h"
+
+namespace yolamp {
+namespace {
+
+void share_node(Ranks& ranks, std::span<const std::string> hosts, bool one_task) {
+  const std::vector<int> mine = allowed_cores();
+  const std::vector<std::string> all =
+      ranks.gather({reinterpret_cast<const char*>(mine.data()), mine.size() * sizeof(int)});
+  std::vector<std::vector<int>> here;
+  for (int rank = 0; rank < ranks.size(); ++rank) {
+    if (hosts[rank] != hosts[ranks.rank()]) continue;
+    std::ranges::copy(all[rank], reinterpret_cast<char*>(here.emplace_back(all[rank].size() / sizeof(int)).data()));
+  }
+  const auto processes = static_cast<int>(here.size());
+  share_machine({.processes = processes, .in_task = one_task ? processes : 1, .cores = cores_for(mine, here)});
+}
+
+// `uuids` are by rank, and empty for the CPU.
+void require_own_gpus(std::span<const std::string> uuids, std::span<const std::string> hosts) {
+  for (size_t rank = 1; rank < uuids.size(); ++rank) {
+    if (uuids[rank].empty() != uuids[0].empty()) {
+      const size_t lacking = uuids[0].empty() ? 0 : rank;
+      fail(ErrorKind::device,
+           "There is no GPU for rank {} on {}, but other ranks have one.\n"
+           "Give every task a GPU (srun --gpus-per-task=1), or use --device cpu.",
+           lacking, hosts[lacking]);
+    }
+    for (size_t other = 0; other < rank && !uuids[rank].empty(); ++other) {
+      if (uuids[other] != uuids[rank] || hosts[other] != hosts[rank]) continue;
+      fail(ErrorKind::usage,
+           "Ranks {} and {} would share one GPU, {} on {}.\n"
+           "Start no more tasks on a node than it has usable GPUs, and leave --device out or name one GPU for each.",
+           other, rank, uuids[rank], hosts[rank]);
+    }
+  }
+}
+
+}  // namespace
+
+std::optional<GpuInfo> gpu_for(const std::string& device, Seat seat, const DeviceSurvey& survey) {
+  const std::vector<DeviceRequest> requests = parse_devices(device);
+  if (requests.front().kind == DeviceRequest::Kind::cpu) return std::nullopt;
+  if (requests.size() > 1 && std::ssize(requests) < seat.of) {
+    fail(ErrorKind::usage, "--device {} names {} GPUs, but this node has {} ranks. Name one for each, or leave it out.",
+         device, requests.size(), seat.of);
+  }
+  std::vector<GpuInfo> gpus = gpus_to_try(requests[requests.size() > 1 ? seat.index : 0], survey);
+  // If none is usable, opening one will say why.
+  if (std::ranges::any_of(gpus, &GpuInfo::usable)) std::erase_if(gpus, [](const GpuInfo& gpu) { return !gpu.usable; });
+  if (gpus.empty()) return std::nullopt;
+  // Where a launcher shows each task its own GPUs, there are fewer than ranks.
+  return gpus[seat.index % gpus.size()];
+}
+
+double cores_for(std::span<const int> mine, std::span<const std::vector<int>> all) {
+  double cores = 0;
+  for (const int core : mine) {
+    const auto may_use = [&](const std::vector<int>& allowed) { return std::ranges::count(allowed, core) > 0; };
+    cores += 1.0 / static_cast<double>(std::ranges::count_if(all, may_use));
+  }
+  return cores;
+}
+
+std::string take_place(Ranks& ranks, std::span<const std::string> hosts, const std::string& device, bool one_task) {
+  share_node(ranks, hosts, one_task);
+  const std::string& host = hosts[ranks.rank()];
+  const Seat seat{static_cast<int>(std::ranges::count(hosts.first(ranks.rank()), host)),
+                  static_cast<int>(std::ranges::count(hosts, host))};
+  const std::vector<DeviceRequest> requests = parse_devices(device);
+  const bool cpu = requests.front().kind == DeviceRequest::Kind::cpu;
+  const std::optional<GpuInfo> gpu = gpu_for(device, seat, cpu ? DeviceSurvey{} : survey_devices());
+  require_own_gpus(ranks.gather(gpu ? gpu->uuid : ""), hosts);
+  if (std::ssize(requests) > seat.of)
+    log::warn("--device {}: a rank uses one GPU, and {} has {} of the ranks. Start a task for each.", device, host,
+              seat.of);
+  return gpu ? std::to_string(gpu->index) : device;
+}
+
+}  // namespace yolamp

@@ -1,0 +1,14 @@
+#include "trainer/distributed/transport/transport.h"
+
+#include <unistd.h>
+
+#include <array>
+
+namespace yolamp {
+
+std::string host_name() {
+  std::array<char, 256> name{};
+  return gethostname(name.data(), name.size() - 1) == 0 ? name.data() : "unknown host";
+}
+
+}  // namespace yolamp
