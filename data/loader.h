@@ -17,6 +17,7 @@ struct LoaderOptions {
   int batch_size = 16;
   int workers = 0;  // threads; with 0, next() does the work
   ImageCache cache = ImageCache::none;
+  int batches_per_frame = 1;  // so many rectangular batches in a row have one shape
   // Of each batch, only this rank's share is made. Where that is empty, the batch's first image stands in.
   int rank = 0, ranks = 1;
 

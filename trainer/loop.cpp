@@ -19,9 +19,10 @@ LoaderOptions loader_options(const Setup& setup, bool training) {
   const TrainOptions& options = setup.options;
   return {.image_size = setup.image_size,
           .stride = setup.model.graph.max_stride(),
-          .batch_size = setup.batch_size * (training ? 1 : 2),
+          .batch_size = setup.batch_size,
           .workers = options.workers,
           .cache = training || options.validate_each_epoch ? options.cache : ImageCache::none,
+          .batches_per_frame = training ? 1 : 2,  // the shapes of the peers, whose validation batches are doubled
           .rank = setup.ranks.rank(),
           .ranks = setup.ranks.size(),
           .training = training,

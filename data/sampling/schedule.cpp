@@ -66,8 +66,11 @@ Schedule plan_epoch(const Split& split, const LoaderOptions& options, const Epoc
   const int images = static_cast<int>(split.size());
   for (int first = 0; first < images; first += options.batch_size) {
     BatchPlan batch{.first = first, .count = std::min(options.batch_size, images - first)};
+    const int alike = options.batch_size * options.batches_per_frame;
+    const int first_alike = first / alike * alike;
     batch.frame = schedule.rectangular
-                      ? rectangular_frame(split[order[first]], split[order[first + batch.count - 1]], options)
+                      ? rectangular_frame(split[order[first_alike]],
+                                          split[order[std::min(first_alike + alike, images) - 1]], options)
                       : Size{options.image_size, options.image_size};
     batch.output =
         options.training && options.multi_scale ? draw_scale(batch.frame, options.stride, random) : batch.frame;

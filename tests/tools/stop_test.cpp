@@ -40,7 +40,7 @@ TEST_F(Stop, TwentyKillsEndInTheBitsOfAnUnbrokenRun) {
 
 TEST_F(Stop, EachSignalSavesMidEpochOrMidValidationAndChangesNoBit) {
   write("twin.yaml", tiny_anchor_free(true));
-  // Nine batches an epoch and five to validate, with gradients pending over several, in fp16.
+  // Nine batches an epoch and as many to validate, with gradients pending over several, in fp16.
   const Words flags{"--cfg", "twin.yaml", "--epochs", "30",    "--batch-size",   "1",
                     "--amp", "fp16",      "--set",    "nbs=4", "--no-self-check"};
   train("whole", flags);
