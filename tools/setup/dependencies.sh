@@ -10,7 +10,7 @@ build_packages=(
   g++ cmake ninja-build libcli11-dev libfmt-dev libspdlog-dev nlohmann-json3-dev libyaml-cpp-dev libdnnl-dev libhwy-dev
   libzip-dev libjpeg-dev libopencv-imgcodecs-dev libopencv-imgproc-dev libonnx-dev libprotobuf-dev protobuf-compiler
 )
-test_packages=(libgtest-dev libboost-context-dev libopencv-dnn-dev openmpi-bin libopenmpi-dev)
+test_packages=(libgtest-dev libboost-context-dev libopencv-dnn-dev openmpi-bin libopenmpi-dev mpich libmpich-dev)
 
 # Prints apt, conda or none, given the apt packages that would be needed.
 choose_route() {
