@@ -24,7 +24,7 @@ TEST_F(SimulatedFamily, TrainsInEachPrecisionUnderTheSelfCheckAsTheCpuDoes) {
 
 TEST_F(SimulatedFamily, ACardThatGetsAttentionWrongIsNotTrusted) {
   write("model.yaml", tiny_anchor_free(false));
-  EXPECT_TRUE(train_on(faulty("{kind: nan, kernel: softmax_rows}"), {"--cfg", "model.yaml"})
+  EXPECT_TRUE(train_on(faulty("{kind: nan, kernel: softmax}"), {"--cfg", "model.yaml"})
                   .ended(4, {"cannot be trusted", "attention"}));
 }
 
