@@ -59,6 +59,15 @@ Value c3(const Scope& scope, Value x, int depth, const BottleneckOptions& option
   return conv_bn_act(scope / "cv3", concat(scope, std::array{deep, shallow}), {.channels = options.channels});
 }
 
+Value c2(const Scope& scope, Value x, int depth, const BottleneckOptions& options) {
+  const Value halves = two_halves(scope / "cv1", x, options.hidden());
+  Value deep = slice(scope, halves, 0);
+  const Value shallow = slice(scope, halves, 1);
+  for (int i = 0; i < depth; ++i)
+    deep = bottleneck(scope / "m" / i, deep, {options.hidden(), options.shortcut, options.groups, 1, 3});
+  return conv_bn_act(scope / "cv2", concat(scope, std::array{deep, shallow}), {.channels = options.channels});
+}
+
 Value c2f(const Scope& scope, Value x, int depth, const BottleneckOptions& options, const Unit& unit) {
   std::vector<Value> stages{two_halves(scope / "cv1", x, options.hidden())};
   Value deep = slice(scope, stages.front(), 1);

@@ -30,6 +30,8 @@ using Unit = std::function<Value(const Scope&, Value)>;
 
 Value bottleneck(const Scope& scope, Value x, const BottleneckOptions& options);
 Value c3(const Scope& scope, Value x, int depth, const BottleneckOptions& options);
+// Half of the hidden channels go through `depth` bottlenecks.
+Value c2(const Scope& scope, Value x, int depth, const BottleneckOptions& options);
 // Half of the hidden channels go through `depth` units, and every stage is kept. C3k2 is this with other units.
 Value c2f(const Scope& scope, Value x, int depth, const BottleneckOptions& options, const Unit& unit);
 // Self-attention and a feed-forward layer, each around a shortcut.

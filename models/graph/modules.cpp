@@ -92,6 +92,11 @@ Value bottleneck_module(const Call& call) {
   return bottleneck(call.scope, call.inputs[0], options);
 }
 
+Value c2_module(const Call& call) {
+  return c2(call.scope, call.inputs[0], call.repeats,
+            {call.channels(), call.switched(1, true), call.groups(2), call.expansion(3)});
+}
+
 Value c3_module(const Call& call) {
   return c3(call.scope, call.inputs[0], call.repeats,
             {call.channels(), call.switched(1, true), call.groups(2), call.expansion(3)});
@@ -166,6 +171,7 @@ constexpr std::array kModules{
     Module{"DWConv", depthwise_module, 5},
     Module{"Bottleneck", bottleneck_module, 5},
     Module{"C3", c3_module, 4, true},
+    Module{"C2", c2_module, 4, true},
     Module{"C2f", c2f_module, 4, true},
     Module{"C3k2", c3k2_module, 6, true},
     Module{"C2PSA", c2psa_module, 2, true},
@@ -196,7 +202,9 @@ int integer_in(const Yaml& value, std::string_view what, int low, int high) {
 
 Activation parse_activation(const Yaml& value) {
   std::string_view text = value.text();
-  if (text.starts_with("nn.")) text.remove_prefix(3);
+  for (const std::string_view package : {"torch.", "nn."}) {
+    if (text.starts_with(package)) text.remove_prefix(package.size());
+  }
   const size_t open = std::min(text.find('('), text.size());
   const std::string_view name = text.substr(0, open);
   if (name == "SiLU") return {};

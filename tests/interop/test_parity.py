@@ -11,6 +11,7 @@ import torch
 from safetensors.numpy import load_file, save_file
 from trained import FAMILIES, write_dataset
 from ultralytics.cfg import get_cfg
+from ultralytics.nn.modules import C2
 from ultralytics.nn.tasks import parse_model, yaml_model_load
 from ultralytics.utils import ROOT
 from ultralytics.utils.ops import xyxy2xywh
@@ -144,6 +145,17 @@ def test_an_older_checkpoint_computes_what_its_modules_do(program, checkpoint, b
     change(saved["model"])
     torch.save(saved, tmp_path / "old.pt")
     expect_the_same_step(program("tests/step"), tmp_path / "old.pt", "cpu", batch, tmp_path / "result")
+
+
+def test_c2_of_the_p6_models_computes_what_its_module_does(program, checkpoint, batch, tmp_path):
+    """The neck's first C2f becomes a C2, and keeps what it has learnt as far as that fits."""
+    saved = torch.load(checkpoint("yolov8n"), weights_only=False)
+    layer = saved["model"].model[12]
+    layer.__class__, layer.m = C2, torch.nn.Sequential(*layer.m)
+    layer.cv2.conv.weight = torch.nn.Parameter(layer.cv2.conv.weight[:, layer.c :].clone())
+    saved["model"].yaml["head"][2][2:] = ["C2", [512, False]]
+    torch.save(saved, tmp_path / "c2.pt")
+    expect_the_same_step(program("tests/step"), tmp_path / "c2.pt", "cpu", batch, tmp_path / "result")
 
 
 @pytest.mark.parametrize("family", FAMILIES)

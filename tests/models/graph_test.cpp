@@ -69,6 +69,7 @@ TEST(Architecture, TheActivationIsTheModelsUnlessALayerNamesItsOwn) {
   EXPECT_EQ(last(with_row("[-1, 1, Conv, [16, 1, 1, None, 1, 1, False]]")), Activation::identity());
   EXPECT_EQ(last(with_row("[-1, 1, Conv, [16, 1, 1, None, 1, False]]")), Activation::identity());
   EXPECT_EQ(last(with_row("[-1, 1, DWConv, [16, 3, 1, 1, nn.ReLU()]]")), Activation::leaky(0));
+  EXPECT_EQ(last(with_row("[-1, 1, DWConv, [16, 3, 1, 1, torch.nn.ReLU()]]")), Activation::leaky(0));
 }
 
 TEST(Architecture, AnchorsListedAgainstTheStridesAreTurnedRound) {

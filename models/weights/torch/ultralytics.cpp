@@ -17,9 +17,9 @@ using pickle::Value;
 using Kind = Value::Kind;
 
 constexpr auto kKnownClasses = std::to_array<std::string_view>(
-    {"Sequential", "ModuleList", "Conv2d",    "BatchNorm2d", "MaxPool2d",  "Upsample", "SiLU", "ReLU", "LeakyReLU",
-     "Identity",   "Conv",       "DWConv",    "Concat",      "Bottleneck", "C3",       "C3k",  "C2f",  "C3k2",
-     "C2PSA",      "PSABlock",   "Attention", "SPP",         "SPPF",       "Detect",   "DFL"});
+    {"Sequential", "ModuleList", "Conv2d",   "BatchNorm2d", "MaxPool2d",  "Upsample", "SiLU",   "ReLU", "LeakyReLU",
+     "Identity",   "Conv",       "DWConv",   "Concat",      "Bottleneck", "C3",       "C3k",    "C2",   "C2f",
+     "C3k2",       "C2PSA",      "PSABlock", "Attention",   "SPP",        "SPPF",     "Detect", "DFL"});
 
 const Value* children_of(const Value& module) {
   return module.state != nullptr ? module.state->find("_modules") : nullptr;
