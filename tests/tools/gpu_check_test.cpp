@@ -2,6 +2,7 @@
 
 #include "common/text.h"
 #include "tests/support/program.h"
+#include "tests/support/tiny_anchor_free.h"
 
 namespace yolamp::testing {
 namespace {
@@ -14,6 +15,7 @@ class GpuCheck : public ::testing::Test, public Sandbox {
   void SetUp() override {
     if (!fs::exists(YOLAMP_BUILD_DIR "/tests/yolamp-sim")) GTEST_SKIP() << "this build has no simulated GPU";
     write_tiny_model();
+    write("free.yaml", tiny_anchor_free(true));
     write_boxes("boxes", 4);
     // Like the real one, it runs what follows its options.
     write_program("cuda/bin/compute-sanitizer", R"(shift 6
@@ -47,7 +49,7 @@ exit $((MOCK_ERRORS ? 99 : 0)))");
                    Words{YOLAMP_SOURCE_DIR "/tools/gpu-check", "--simulated", "--build", YOLAMP_BUILD_DIR} +
                    Words{"--cfg", "tiny.yaml", "--imgsz=64", "--batch-size", "2", "--data", "boxes/data.yaml"} +
                    Words{"--epochs", "1", "--min-map50", "0", "--ops", "Convolutions.Pointwise", "--python", ""} +
-                   flags,
+                   Words{"--families", ""} + flags,
                environment);
   }
 
@@ -67,16 +69,17 @@ TEST_F(GpuCheck, PassesEveryPartOnTheChosenCardWithPipsLibraries) {
   write_python(10, "[[ -f $1 ]] && cp \"$2\" bench.json && echo '1.5 ms for the convolutions'");
   const Outcome outcome = check(R"({driver: "13.0", gpus: [{name: Other, sm: 90, memory_gib: 8, off_limits: true},
                                                            {name: Ours, sm: 80, memory_gib: 8}]})",
-                                {"--device", "1", "--python", "./python"});
+                                {"--device", "1", "--python", "./python", "--families", "free.yaml"});
   ASSERT_TRUE(outcome.ended(0)) << report();
   EXPECT_TRUE(report().starts_with("SIMULATED: no GPU was used."));
-  EXPECT_TRUE(contains(outcome.out, {"8 passed, 0 failed and 0 skipped", "on a SIMULATED GPU"}));
+  EXPECT_TRUE(contains(outcome.out, {"9 passed, 0 failed and 0 skipped", "on a SIMULATED GPU"}));
   EXPECT_TRUE(contains(row("doctor"), {"passed", "Ours, sm_80", "site packages/nvidia/cudnn/lib/libcudnn.so.9"}));
   EXPECT_TRUE(contains(row("With"), {"nvidia/cublas/lib"}));
   EXPECT_FALSE(contains(row("With"), {"cufft"}));
   EXPECT_TRUE(contains(row("op-tests"), {"passed", " 3 tests"}));
   EXPECT_TRUE(contains(row("bench"), {"passed", "ms a step in", "images/s"}));
   EXPECT_TRUE(contains(row("pytorch"), {"passed", "1.5 ms for the convolutions"}));
+  EXPECT_TRUE(contains(row("families"), {"passed", "trained free.yaml in fp16"}));
   EXPECT_TRUE(contains(report(), {"Training in fp16", "Training in bf16", "ERROR SUMMARY: 0 errors"}));
 
   // tiny.yaml has three Conv, five in C3, a DWConv, two in SPPF, and two in the head.
@@ -91,9 +94,10 @@ TEST_F(GpuCheck, PassesEveryPartOnTheChosenCardWithPipsLibraries) {
 
 TEST_F(GpuCheck, GoesOnPastWhatAFaultyCardFailsAndSkipsWhatItLacks) {
   write_python(1, "echo 'python has no PyTorch'; exit 77");
-  const Outcome outcome = check(R"({driver: "13.0", gpus: [{name: Faulty, sm: 75, memory_gib: 4,
+  const Outcome outcome =
+      check(R"({driver: "13.0", gpus: [{name: Faulty, sm: 75, memory_gib: 4,
                                     faults: [{kind: scale, factor: 1.5, op: conv_wgrad, precision: fp16}]}]})",
-                                {"--python", "./python", "--min-map50", "0.99"}, {{"MOCK_ERRORS", "2"}});
+            {"--python", "./python", "--min-map50", "0.99", "--families", "free.yaml"}, {{"MOCK_ERRORS", "2"}});
   ASSERT_TRUE(outcome.ended(1)) << report();
   EXPECT_TRUE(contains(row("doctor"), {"FAILED", "Faulty fails the self-check in fp16"}));
   EXPECT_TRUE(contains(row("op-tests"), {"FAILED", " 1 failed"}));
@@ -102,8 +106,9 @@ TEST_F(GpuCheck, GoesOnPastWhatAFaultyCardFailsAndSkipsWhatItLacks) {
   EXPECT_TRUE(contains(row("demo-bf16"), {"SKIPPED", "sm_75 has no bf16"}));
   EXPECT_TRUE(contains(row("bench"), {"passed", "in fp32"}));
   EXPECT_TRUE(contains(row("pytorch"), {"SKIPPED", "has no PyTorch"}));
+  EXPECT_TRUE(contains(row("families"), {"FAILED", "free.yaml fails the self-check in fp16"}));
   EXPECT_TRUE(contains(row("sanitizer"), {"FAILED", "found 2 errors"}));
-  EXPECT_TRUE(contains(report(), {"Left out: cuDNN 9.1 ", "1 passed, 5 failed and 2 skipped"}));
+  EXPECT_TRUE(contains(report(), {"Left out: cuDNN 9.1 ", "1 passed, 6 failed and 2 skipped"}));
 }
 
 TEST_F(GpuCheck, PassesNothingWithoutAGpu) {

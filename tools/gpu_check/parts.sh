@@ -35,6 +35,12 @@ for spec in map(importlib.util.find_spec, ("nvidia", "torch")):
   note "With pip's libraries: YOLAMP_LIBRARY_PATH=$YOLAMP_LIBRARY_PATH"
 }
 
+# failed_precisions FILE: those in the self-check's JSON that were checked and did not pass, each after a space.
+failed_precisions() {
+  awk -F'"' '$2 == "precision" { name = $4 } $2 == "passed" { passed = /true/ }
+             $2 == "checked" && /true/ && name != "" && !passed { printf " %s", name }' "$1"
+}
+
 check_doctor() {
   local gpu wrong
   run "$yolamp" doctor --device "$device" --json "${model_flags[@]}" || return
@@ -42,8 +48,7 @@ check_doctor() {
   sed -n '/"devices":/,$p' "$output" >"$gpu"
   sm=$(field "$gpu" sm)
   # doctor is content if any precision works, and we are not.
-  wrong=$(awk -F'"' '$2 == "precision" { name = $4 } $2 == "passed" { passed = /true/ }
-                     $2 == "checked" && /true/ && name != "" && !passed { printf " %s", name }' "$gpu")
+  wrong=$(failed_precisions "$gpu")
   if [[ -z $sm ]]; then
     fail "$(field "$output" problem)"
   elif [[ $(field "$gpu" usable) != true ]]; then
@@ -113,17 +118,42 @@ check_pytorch() {
   fi
 }
 
+# Only these models have attention, and so cuBLAS, and the anchor-free losses.
+check_families() {
+  local family folder wrong trained=''
+  ((${#families[@]} > 0)) || { skip "--families names none" && return; }
+  for family in "${families[@]}"; do
+    folder=$work/runs/family
+    rm -rf "$folder"
+    run "$yolamp" train --device "$device" --amp --epochs 2 --imgsz 160 --noplots --project "$work/runs" --name family \
+      "${model_flags[@]}" "${data_flags[@]}" "${demo_flags[@]}" --cfg "$family" || { detail="$family: $detail" && return; }
+    wrong=$(failed_precisions "$folder/amp.json")
+    [[ -z $wrong ]] || { fail "$family fails the self-check in$wrong" && return; }
+    trained+=", $family in $(sed -n 's/^  "precision": "\(.*\)",$/\1/p' "$folder/summary.json")"
+  done
+  pass "trained ${trained#, }"
+}
+
+# memcheck SANITIZER FLAG...: one small epoch. Fails, with the part, unless memcheck finds nothing.
+memcheck() {
+  # Failed API calls are no error here: yolamp checks each one, and cuDNN probes with some. --deterministic spares the
+  # timing of engines.
+  if run "$1" --tool memcheck --error-exitcode 99 --report-api-errors no \
+    "$yolamp" train --device "$device" --amp fp16 --no-self-check --deterministic --epochs 1 --imgsz 64 --batch-size 128 \
+    --noautoanchor --noplots --project "$work/runs" --name sanitizer "${model_flags[@]}" "${data_flags[@]}" "${@:2}"; then
+    grep -q 'ERROR SUMMARY: 0 errors' "$output" && return
+    fail "memcheck gave no summary"
+  elif ((status == 99)); then
+    fail "memcheck found $(sed -n '/.*ERROR SUMMARY: /{s///p;q}' "$output")"
+  fi
+  return 1
+}
+
 check_sanitizer() {
   local sanitizer
   sanitizer=$(PATH=$PATH:${CUDA_HOME:-/usr/local/cuda}/bin command -v compute-sanitizer) ||
     { skip "compute-sanitizer is not there" && return; }
-  # Failed API calls are no error here: yolamp checks each one, and cuDNN probes with some. --deterministic spares the
-  # timing of engines.
-  if run "$sanitizer" --tool memcheck --error-exitcode 99 --report-api-errors no \
-    "$yolamp" train --device "$device" --amp fp16 --no-self-check --deterministic --epochs 1 --imgsz 64 --batch-size 128 \
-    --noautoanchor --noplots --project "$work/runs" --name sanitizer "${model_flags[@]}" "${data_flags[@]}"; then
-    if grep -q 'ERROR SUMMARY: 0 errors' "$log"; then pass "memcheck found no error"; else fail "memcheck gave no summary"; fi
-  elif ((status == 99)); then
-    fail "memcheck found $(sed -n '/.*ERROR SUMMARY: /{s///p;q}' "$log")"
-  fi
+  memcheck "$sanitizer" || return
+  ((${#families[@]} == 0)) || memcheck "$sanitizer" --cfg "${families[0]}" || return
+  pass "memcheck found no error"
 }
