@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "common/listing.h"
 #include "common/log.h"
 #include "common/text.h"
 #include "common/yaml.h"
@@ -32,12 +33,6 @@ std::vector<std::string> numbered_names(int classes) {
   std::vector<std::string> names(classes);
   for (int i = 0; i < classes; ++i) names[i] = std::to_string(i);
   return names;
-}
-
-std::string first_few(std::span<const std::string> names) {
-  constexpr size_t kShown = 6;
-  if (names.size() <= kShown) return join(names);
-  return fmt::format("{} and {} more", join(names.first(kShown)), names.size() - kShown);
 }
 
 // Takes the anchors of `source` if they fit.
@@ -86,6 +81,8 @@ GraphOptions options_of(const ModelSource& source) {
 }  // namespace
 
 ModelSource read_model_source(const std::string& weights, const std::string& cfg) {
+  if (cfg.ends_with(".pt") || cfg.ends_with(".safetensors"))
+    fail(ErrorKind::usage, "--cfg {}: this names weights, not a model YAML. Give it to --weights.", cfg);
   ModelSource source{.weights_path = weights, .own_architecture = !weights.empty() && cfg.empty()};
   if (!weights.empty()) source.weights = read_weights(weights);
   source.architecture = source.own_architecture ? architecture_of(source.weights, weights)

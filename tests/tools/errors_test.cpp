@@ -9,6 +9,7 @@ TEST_F(BadInput, FlagsAreUsageErrors) {
   EXPECT_TRUE(attempt({"--epoch", "3"}).ended(2, {"unknown flag '--epoch'", "Did you mean '--epochs'?"}));
   EXPECT_TRUE(attempt({"--batch_size=3"}).ended(2, {"Did you mean '--batch-size'?"}));
   EXPECT_TRUE(attempt({"imgsz=320"}).ended(2, {"unexpected argument", "Did you mean '--imgsz'?"}));
+  EXPECT_TRUE(attempt({"model=yolo11n.pt"}).ended(2, {"--model is not supported", "--weights", "--cfg"}));
   EXPECT_TRUE(attempt({"--evolve", "300"}).ended(2, {"--evolve is not supported"}));
   EXPECT_TRUE(attempt({"--entity=me"}).ended(2, {"--entity is not supported"}));
   EXPECT_TRUE(attempt({"--epochs", "ten"}).ended(2, {"--epochs must be a whole number", "'ten'"}));

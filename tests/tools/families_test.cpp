@@ -81,5 +81,20 @@ TEST_F(Families, WeightsBringTheirSppfsActivationToAnotherCfg) {
   EXPECT_TRUE(contains(weights("new").architecture, {"sppf_activation: true"}));
 }
 
+TEST_F(Families, ExportWarnsOfTheActivationThatAStateDictCannotCarry) {
+  for (const bool activated : {false, true}) {
+    write("model.yaml", tiny_anchor_free(false) + fmt::format("sppf_activation: {}\n", activated));
+    train("a", {"--cfg", "model.yaml", "--epochs", "1", "--exist-ok"});
+    const Outcome outcome =
+        run({"yolamp", "export", "--weights", folder("a") / "weights/last.safetensors", "--output", "a.safetensors"});
+    ASSERT_TRUE(outcome.ended(0));
+    EXPECT_EQ(static_cast<bool>(contains(outcome.err, {"activation in SPPF"})), activated);
+  }
+}
+
+TEST_F(Families, WeightsGivenAsCfgAreSentToTheirOwnFlag) {
+  EXPECT_TRUE(run({"yolamp", "train", "--cfg", "yolo11n.pt"}).ended(2, {"--cfg yolo11n.pt", "--weights"}));
+}
+
 }  // namespace
 }  // namespace yolamp::testing

@@ -16,7 +16,7 @@ struct Refusal {
   std::string_view reason;
 };
 
-// Flags of YOLOv5's scripts, for what yolamp does not do.
+// Flags of YOLOv5's scripts and keys of Ultralytics' command, which yolamp lacks.
 constexpr std::string_view kNoSearch =
     "there is no hyperparameter search. Run a job array with --set, and rank it by summary.json";
 constexpr std::string_view kNoService = "yolamp uses no network service";
@@ -39,6 +39,8 @@ constexpr auto kRefusals = std::to_array<Refusal>({
     {"--vid-stride", "detect reads images, not videos"},
     {"--visualize", "feature maps are not drawn"},
     {"--save-csv", "use --json or --save-txt"},
+    {"--model", "give a checkpoint to --weights, or a model YAML or a name such as yolo11n to --cfg"},
+    {"--lr0", "it is a hyperparameter, which train takes as --set lr0=VALUE"},
     {"--dnn", "ONNX files are for other programs to run. Give --weights a .safetensors or .pt"},
 });
 
@@ -51,17 +53,15 @@ std::vector<std::string> names_of(const OptionSpec& spec) {
 }
 
 [[noreturn]] void refuse(const Command& command, const std::string& word) {
-  const std::string flag = word.substr(0, word.find('='));
+  // Ultralytics' key=value is the likeliest word that is not a flag.
+  const std::string key = word.substr(0, word.find('='));
+  const std::string flag = key.starts_with("--") ? key : (key.starts_with('-') ? "-" : "--") + key;
   if (const auto* known = std::ranges::find(kRefusals, flag, &Refusal::flag); known != kRefusals.end()) {
     fail(ErrorKind::usage, "{} is not supported: {}.", flag, known->reason);
   }
   std::vector<std::string> flags{"--json", "--help"};
   for (const OptionSpec& spec : command.options) std::ranges::copy(names_of(spec), std::back_inserter(flags));
-  // Ultralytics' key=value is the likeliest word that is not a flag.
-  const std::string hint = did_you_mean(flag.starts_with("--")  ? flag
-                                        : flag.starts_with('-') ? "-" + flag
-                                                                : "--" + flag,
-                                        flags);
+  const std::string hint = did_you_mean(flag, flags);
   fail(ErrorKind::usage, "{} '{}'.{} See yolamp {} --help.",
        word.starts_with('-') ? "unknown flag" : "unexpected argument", word, hint, command.name);
 }

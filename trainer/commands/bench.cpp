@@ -19,7 +19,7 @@ using Json = nlohmann::ordered_json;
 
 constexpr auto kSpecs = std::to_array<OptionSpec>({
     {"cfg", one, "", "A model YAML or a built-in name; by default the weights' own, else yolov5n"},
-    {"weights", one, "", "Our .safetensors, or a YOLOv5 .pt"},
+    {"weights", one, "", "Our .safetensors, or a YOLOv5 or Ultralytics .pt"},
     {"imgsz", one, "640", "The side of an image, in pixels", "--img,--img-size"},
     {"batch_size", one, "16", "Images per batch", "--batch"},
     {"device", one, "auto", "auto, cpu, an index such as 0 or cuda:0, GPU-<uuid> or MIG-<uuid>"},

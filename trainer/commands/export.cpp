@@ -6,6 +6,7 @@
 #include "common/files.h"
 #include "common/log.h"
 #include "common/text.h"
+#include "common/yaml.h"
 #include "kernels/device.h"
 #include "trainer/commands/commands.h"
 #include "trainer/evaluation/nms.h"
@@ -113,6 +114,16 @@ void require_memory(Backend& backend, const Graph& graph, const OnnxOptions& opt
       .require_fit(Mode::inference, DType::f32, std::min(options.batch, kCheckedImages));
 }
 
+// A state dict has no trace of an activation, so PyTorch would load it without complaint and compute something else.
+void warn_of_sppf_activation(const Model& model) {
+  const Yaml architecture = Yaml::parse(model.weights.architecture, model.graph.name, ErrorKind::data);
+  const Yaml* stated = architecture.find("sppf_activation");
+  if (model.graph.head.has_anchors() || stated == nullptr || !stated->boolean()) return;
+  log::warn(
+      "These weights need the activation in SPPF that Ultralytics 8.4 no longer builds. With that release, set "
+      "layer.cv1.act = layer.cv2.act in each SPPF layer, or the model will load and then predict wrongly.");
+}
+
 Output run_export(const OptionValues& values) {
   if (!values.flag("weights")) fail(ErrorKind::usage, "export needs --weights.");
   const std::string format = read_format(values);
@@ -125,6 +136,8 @@ Output run_export(const OptionValues& values) {
   const OnnxOptions options = read_options(values, model);
   const std::unique_ptr<Backend> backend = open_cpu_backend();
   require_memory(*backend, graph, options);
+
+  if (format == "safetensors") warn_of_sppf_activation(model);
 
   if (path.has_parent_path()) make_folders(path.parent_path());
   const ExportError error =

@@ -1,6 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include "common/files.h"
+#include "common/listing.h"
 #include "common/log.h"
 #include "common/text.h"
 #include "trainer/commands/commands.h"
@@ -44,12 +45,6 @@ constexpr auto kSpecs = std::to_array<OptionSpec>({
     {"save_conf", flag, "", "Has no effect"},
     {"verbose", flag, "", "Has no effect: each class is always shown"},
 });
-
-std::string first_few(std::span<const std::string> items) {
-  constexpr size_t kShown = 6;
-  return items.size() <= kShown ? join(items)
-                                : fmt::format("{} and {} more", join(items.first(kShown)), items.size() - kShown);
-}
 
 // Says how the classes were paired, unless they are the same.
 ClassMatch pair_classes(const Model& model, const std::string& data, const std::vector<std::string>& names,
