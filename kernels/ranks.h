@@ -26,6 +26,10 @@ class Ranks {
   // between.
   virtual void start_sum(std::span<float> values) = 0;
   virtual void finish_sums() = 0;
+
+  // For a rank that waits for the others by some other means: throws as the calls above would if one has failed.
+  // It does not wait, and the ranks need not call it alike.
+  virtual void throw_if_one_failed() {}
 };
 
 // The same sums in a backend's memory and in the order of its work. None of these waits for a GPU.

@@ -28,20 +28,6 @@ class DataParallel : public Training {
   Outcome train_on(int ranks, const std::string& name, const Words& flags) const {
     return run(on_ranks(ranks) + tiny_run() + Words{"--name", name} + flags);
   }
-
-  // In the columns that start with `prefix`.
-  double worst_difference(const std::string& name, const std::string& other, const std::string& prefix) const {
-    double worst = 0;
-    const auto actual = results(name);
-    for (const auto& [column, expected] : results(other)) {
-      for (size_t row = 0; row < expected.size() && column.starts_with(prefix); ++row) {
-        const double value = actual.at(column).at(row);
-        EXPECT_TRUE(std::isfinite(value));
-        if (value != expected[row]) worst = std::max(worst, std::abs(value / expected[row] - 1));
-      }
-    }
-    return worst;
-  }
 };
 
 TEST_F(DataParallel, TwoRanksFollowOneOnTheReferenceRun) {

@@ -41,6 +41,19 @@ class Training : public ::testing::Test, public Sandbox {
     for (const char* which : {"last", "best"})
       EXPECT_TRUE(weights(name, which).tensors == weights(other, which).tensors) << which;
   }
+  // In the columns that start with `prefix`.
+  double worst_difference(const std::string& name, const std::string& other, const std::string& prefix) const {
+    double worst = 0;
+    const auto actual = results(name);
+    for (const auto& [column, expected] : results(other)) {
+      for (size_t row = 0; row < expected.size() && column.starts_with(prefix); ++row) {
+        const double value = actual.at(column).at(row);
+        EXPECT_TRUE(std::isfinite(value));
+        if (value != expected[row]) worst = std::max(worst, std::abs(value / expected[row] - 1));
+      }
+    }
+    return worst;
+  }
   nlohmann::json json(const std::string& name, const std::string& file) const {
     return nlohmann::json::parse(read(folder(name) / file));
   }

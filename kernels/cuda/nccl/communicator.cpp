@@ -16,7 +16,9 @@ using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
 // How long an exception on its way out waits for the sums. It may yet be caught, and then NCCL is still needed.
-constexpr auto kGrace = 3s;
+constexpr auto kGrace = 2s;
+// How long NCCL's own error waits for word from the rank that caused it, which says more.
+constexpr auto kTimeToExplain = 1500ms;
 
 NcclId shared_id(const NcclApi& api, Ranks& ranks) {
   NcclId id{};
@@ -32,6 +34,7 @@ class NcclCommunicator final : public Communicator, Stream::Watcher {
   NcclCommunicator(NcclApi api, Stream& stream, Ranks& ranks)
       : api_(std::move(api)),
         stream_(stream),
+        ranks_(ranks),
         side_(stream.ordinal(), stream.multiprocessors()),
         ready_(stream.make_event(cudaEventDisableTiming)),
         summed_(stream.make_event(cudaEventDisableTiming)) {
@@ -82,23 +85,31 @@ class NcclCommunicator final : public Communicator, Stream::Watcher {
     }
   }
 
-  // NCCL's kernels wait for a dead peer for ever, and it tells of that only when asked.
+  // NCCL's kernels wait for a lost peer for ever. It tells of that only when asked, and within a node not even then.
   void poll(cudaEvent_t event, Clock::time_point deadline) {
     guarded([&] {
       stream_.bind();
       for (auto pause = 20us;; pause = std::min(2 * pause, 500us)) {
         const cudaError_t status = cudaEventQuery(event);
-        if (status != cudaErrorNotReady) check(status, "the work queued on the GPU");
-        NcclResult state = NcclResult::success;
-        api_.check(api_.async_error(comm_, &state), "telling its state");
-        api_.check(state, "a sum over the GPUs");
-        if (status == cudaSuccess) return;
+        if (status != cudaErrorNotReady) return check(status, "the work queued on the GPU");
+        ranks_.throw_if_one_failed();
+        check_async_error();
         if (Clock::now() > deadline)
           fail(ErrorKind::device, "A sum over the GPUs was given up after an earlier error.");
         ignore(cudaGetLastError());
         std::this_thread::sleep_for(pause);
       }
     });
+  }
+
+  void check_async_error() {
+    NcclResult state = NcclResult::success;
+    api_.check(api_.async_error(comm_, &state), "telling its state");
+    for (const auto end = Clock::now() + kTimeToExplain; state != NcclResult::success && Clock::now() < end;) {
+      std::this_thread::sleep_for(10ms);
+      ranks_.throw_if_one_failed();
+    }
+    api_.check(state, "a sum over the GPUs");
   }
 
   // A failure ends the sums under way, so that the streams drain, and then every later call fails alike.
@@ -120,6 +131,7 @@ class NcclCommunicator final : public Communicator, Stream::Watcher {
 
   NcclApi api_;
   Stream& stream_;
+  Ranks& ranks_;
   Stream side_;
   Event ready_;
   Event summed_;

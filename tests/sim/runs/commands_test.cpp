@@ -127,22 +127,31 @@ TEST_F(SimulatedCommand, ValScoresAsTheCpuDoes) {
   EXPECT_NEAR(map50({"--device", "0", "--amp", "bf16"}, "Not in bf16: conv_forward"), on_cpu, 1e-4);
 }
 
-TEST_F(SimulatedCommand, TheFirstTenRowsMatchTheReferenceRun) {
+TEST_F(SimulatedCommand, TheFirstTenRowsMatchTheReferenceRunAndTwoGpusFollowOne) {
   SKIP_WITHOUT_SHARED();
   // The schedule depends on --epochs, so the run is the whole one, cut short.
-  kill_when("[ $(wc -l <runs/train/exp/results.csv) -gt 10 ]", faulty(""),
-            Words{"train", "--device", "0", "--noval", "--nosave", "--no-self-check", "--no-tf32", "--deterministic"} +
-                reference_run());
-  const auto actual = results("exp");
+  const auto ten_epochs = [&](const std::string& name, const std::string& device) {
+    stop_when(fmt::format("[ $(wc -l <runs/train/{}/results.csv) -gt 10 ]", name), two_cards(""),
+              Words{"train", "--name", name, "--device", device, "--sync-bn", "--noval", "--nosave", "--no-self-check",
+                    "--no-tf32", "--deterministic"} +
+                  reference_run());
+    return results(name);
+  };
+  const auto actual = ten_epochs("one", "0");
+  const auto on_two = ten_epochs("two", "0,1");
   double worst = 0;
+  double worst_on_two = 0;
   for (const auto& [column, expected] : read_csv(shared_path("reference/yolov5n/losses.csv"))) {
-    ASSERT_GE(actual.at(column).size(), 10U);
+    ASSERT_GE(std::min(actual.at(column).size(), on_two.at(column).size()), 10U);
     for (size_t row = 0; row < 10; ++row) {
       EXPECT_NEAR(actual.at(column)[row], expected[row], 0.005 * expected[row]) << column << ", row " << row;
-      if (expected[row] != 0) worst = std::max(worst, std::abs(actual.at(column)[row] / expected[row] - 1));
+      EXPECT_NEAR(on_two.at(column)[row], actual.at(column)[row], 1e-3 * expected[row]) << column << ", row " << row;
+      if (expected[row] == 0) continue;
+      worst = std::max(worst, std::abs(actual.at(column)[row] / expected[row] - 1));
+      worst_on_two = std::max(worst_on_two, std::abs(on_two.at(column)[row] / actual.at(column)[row] - 1));
     }
   }
-  fmt::print("The worst difference is {:.2g}.\n", worst);
+  fmt::print("The worst difference is {:.2g}, and {:.2g} between one GPU and two.\n", worst, worst_on_two);
 }
 
 TEST_F(SimulatedCommand, TrainsInEachPrecisionAsTheCpuDoesInFp32) {

@@ -14,6 +14,12 @@ inline std::string faulty(std::string_view faults) {
   return machine_with(fmt::format("sm: 89, memory_gib: 12, faults: [{}]", faults));
 }
 
+// A machine with two such cards, of which the second has these faults.
+inline std::string two_cards(std::string_view faults) {
+  return fmt::format("{{driver: 13, gpus: [{{{0}}}, {{{0}, faults: [{1}]}}]}}", "name: Card, sm: 89, memory_gib: 12",
+                     faults);
+}
+
 // Runs of yolamp-sim, which by default train the tiny model for one epoch into runs/train/exp.
 class SimulatedRun : public Training {
  protected:
@@ -25,6 +31,10 @@ class SimulatedRun : public Training {
   // Kills the program as soon as the shell command `condition` holds, as a scheduler would.
   Outcome kill_when(const std::string& condition, const std::string& machine, const Words& arguments) const {
     return signal_when("KILL", condition, Words{"yolamp-sim"} + arguments, environment_of(machine));
+  }
+
+  Outcome stop_when(const std::string& condition, const std::string& machine, const Words& arguments) const {
+    return signal_when("TERM", condition, Words{"yolamp-sim"} + arguments, environment_of(machine));
   }
 
   static Words training(const Words& flags) {

@@ -1,0 +1,68 @@
+#include "tests/sim/runs/simulated_run.h"
+#include "tests/support/amp_json.h"
+#include "tests/support/tiny_anchor_free.h"
+
+namespace yolamp::testing {
+namespace {
+
+class SimulatedGpus : public SimulatedRun {
+ protected:
+  Outcome train_on_two(std::string_view faults_of_second, const Words& flags) const {
+    return train_on(two_cards(faults_of_second), Words{"--device", "0,1"} + flags);
+  }
+  nlohmann::json amp() const { return json("exp", "amp.json"); }
+};
+
+constexpr std::string_view kInStep = "The 2 replicas were bit-identical";
+
+TEST_F(SimulatedGpus, TwoFollowOneWithUnevenSharesAndAnIdleRank) {
+  write("twin.yaml", tiny_anchor_free(true));
+  for (const char* model : {"tiny.yaml", "twin.yaml"}) {
+    // Batches of 3 + 2 and 2 + 2, or of 2 + 2, 2 + 2 and 1 + 0.
+    for (const char* batch : {"5", "4"}) {
+      const Words flags{"--cfg",           model,
+                        "--batch-size",    batch,
+                        "--optimizer",     "SGD",
+                        "--sync-bn",       "--no-tf32",
+                        "--no-self-check", "--deterministic"};
+      ASSERT_TRUE(train_on(two_cards(""), flags + Words{"--name", "one"}).ended(0));
+      ASSERT_TRUE(train_on_two("", flags).ended(0, {kInStep, "Rank 1: GPU 1"}));
+      EXPECT_LT(worst_difference("exp", "one", "train/"), 1e-3) << model << ' ' << batch;
+      EXPECT_LT(worst_difference("exp", "one", "val/"), 1e-3) << model << ' ' << batch;
+    }
+  }
+}
+
+TEST_F(SimulatedGpus, BothFallBackWhereOneFailsTheSelfCheck) {
+  EXPECT_TRUE(train_on_two("{kind: nan, op: conv_forward, precision: fp16}", {"--amp"}).ended(0, {kInStep}));
+  EXPECT_EQ(story(amp()), "selected bf16, final bf16");
+  EXPECT_TRUE(contains(candidate(amp(), "fp16").at("reason").get<std::string>(), {"on rank 1", "conv_forward"}));
+}
+
+TEST_F(SimulatedGpus, BothStepDownWhereOneFailsInMidRun) {
+  const Words flags{"--amp", "--deterministic", "--epochs", "2"};
+  EXPECT_TRUE(train_on_two("{kind: nan, op: conv_wgrad, precision: fp16, after_calls: 70}", flags)
+                  .ended(0, {"on rank 1", "the epoch starts again in bf16", kInStep}));
+  EXPECT_EQ(story(amp()), "selected fp16, step_down fp16 -> bf16, final bf16");
+  EXPECT_EQ(results("exp").at("epoch").size(), 2U);
+  EXPECT_EQ(json("exp", "summary.json").at("skipped_updates"), 0);
+}
+
+TEST_F(SimulatedGpus, ACardThatBreaksEndsTheJobWithItsOwnError) {
+  for (const char* fault :
+       {"{kind: error, op: conv_dgrad, after_calls: 12}", "{kind: error, kernel: norm_act, after_calls: 12}"}) {
+    EXPECT_TRUE(train_on_two(fault, {"--sync-bn", "--no-self-check", "--deterministic"}).ended(4, {"error: Rank 1"}));
+  }
+}
+
+TEST_F(SimulatedGpus, OnlySeveralNeedNccl) {
+  const std::string machine = "{nccl: false, " + two_cards("").substr(1);
+  EXPECT_TRUE(train_on(machine, {"--device", "0,1", "--no-self-check"}).ended(4, {"needs NCCL"}));
+  EXPECT_TRUE(train_on(machine, {"--no-self-check"}).ended(0));
+  EXPECT_TRUE(contains(
+      on(machine, {"doctor", "--device", "cpu", "--cfg", "tiny.yaml", "--imgsz", "64", "--batch-size", "2"}).out,
+      {"NCCL: not found"}));
+}
+
+}  // namespace
+}  // namespace yolamp::testing
