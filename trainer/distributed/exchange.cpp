@@ -85,6 +85,13 @@ std::vector<Exchange::Part> Exchange::collect(uint64_t key) {
   return parts;
 }
 
+void Exchange::throw_if_one_failed() {
+  const std::scoped_lock lock(mutex_);
+  if (!relayed_ && roster_.seconds_since_failure() > kSecondsToFollow) relayed_ = roster_.verdict();
+  if (alarm_) throw Error(*alarm_);
+  if (relayed_) throw Error(*relayed_);
+}
+
 std::optional<Error> Exchange::finish(const std::optional<Error>& mine) {
   std::unique_lock lock(mutex_);
   std::optional<Error> error = mine;

@@ -41,6 +41,8 @@ class Exchange {
   void post(int to, uint64_t key, Use use, std::string_view bytes);
   // Waits for the parts, by rank. If one can never come, it throws the error of the rank that is to blame.
   std::vector<Part> collect(uint64_t key);
+  // For a caller that waits for the others by some other means.
+  void throw_if_one_failed();
   // Waits until every rank has called it, and returns the job's error, which is the same on all.
   std::optional<Error> finish(const std::optional<Error>& mine);
 

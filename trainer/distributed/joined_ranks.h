@@ -17,6 +17,7 @@ class JoinedRanks final : public Ranks {
   void sum(std::span<double> values) override;
   void start_sum(std::span<float> values) override;
   void finish_sums() override;
+  void throw_if_one_failed() override { exchange_.throw_if_one_failed(); }
 
  private:
   std::vector<Exchange::Part> share(std::string_view mine);
