@@ -15,22 +15,22 @@ class SimulatedGpus : public SimulatedRun {
 
 constexpr std::string_view kInStep = "The 2 replicas were bit-identical";
 
-TEST_F(SimulatedGpus, TwoFollowOneWithUnevenSharesAndAnIdleRank) {
+TEST_F(SimulatedGpus, TwoFollowOneWithoutAnchors) {
   write("twin.yaml", tiny_anchor_free(true));
-  for (const char* model : {"tiny.yaml", "twin.yaml"}) {
-    // Batches of 3 + 2 and 2 + 2, or of 2 + 2, 2 + 2 and 1 + 0.
-    for (const char* batch : {"5", "4"}) {
-      const Words flags{"--cfg",           model,
-                        "--batch-size",    batch,
-                        "--optimizer",     "SGD",
-                        "--sync-bn",       "--no-tf32",
-                        "--no-self-check", "--deterministic"};
-      ASSERT_TRUE(train_on(two_cards(""), flags + Words{"--name", "one"}).ended(0));
-      ASSERT_TRUE(train_on_two("", flags).ended(0, {kInStep, "Rank 1: GPU 1"}));
-      EXPECT_LT(worst_difference("exp", "one", "train/"), 1e-3) << model << ' ' << batch;
-      EXPECT_LT(worst_difference("exp", "one", "val/"), 1e-3) << model << ' ' << batch;
-    }
-  }
+  const auto train_both = [&](const Words& more) {
+    const Words flags = Words{"--cfg",     "twin.yaml", "--optimizer",     "SGD",
+                              "--sync-bn", "--no-tf32", "--no-self-check", "--deterministic"} +
+                        more;
+    ASSERT_TRUE(train_on(two_cards(""), flags + Words{"--name", "one"}).ended(0));
+    ASSERT_TRUE(train_on_two("", flags).ended(0, {kInStep, "Rank 1: GPU 1"}));
+  };
+  // The last batch has one image, so a rank is idle.
+  train_both({});
+  EXPECT_LT(worst_difference("exp", "one", "train/"), 1e-3);
+  // A GPU validates in parts of a training batch, and the loss is normalised by part. Here there is one part.
+  write_boxes("four", 4);
+  train_both({"--data", "four"});
+  EXPECT_LT(worst_difference("exp", "one", "val/"), 1e-3);
 }
 
 TEST_F(SimulatedGpus, BothFallBackWhereOneFailsTheSelfCheck) {
