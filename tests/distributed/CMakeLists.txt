@@ -1,5 +1,7 @@
 add_executable(rank-program program/rank_program.cpp)
 target_link_libraries(rank-program PRIVATE yolamp_trainer)
+# It starts far sooner without the image libraries.
+target_link_options(rank-program PRIVATE LINKER:--as-needed)
 set_target_properties(rank-program PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 
 add_executable(distributed_tests job_test.cpp launch_test.cpp placement_test.cpp)

@@ -56,6 +56,20 @@ TEST_F(Launch, AnotherMpisLibraryJoinsTooFew) {
   EXPECT_FALSE(has("rank-0"));
 }
 
+TEST_F(Launch, TheMendIsGivenThoughMpiEndsTheProcess) {
+  SKIP_WITHOUT_OPEN_MPI();
+  // As under an srun whose PMIx it cannot reach. The pipe waits for our message.
+  const Outcome outcome =
+      run_job(Words{"sh", "-c", R"("$@" 2>&1 | cat)", "sh"} + program(), {{"SLURM_STEP_NUM_TASKS", "2"},
+                                                                          {"SLURM_JOBID", "1"},
+                                                                          {"SLURM_STEP_ID", "0"},
+                                                                          {"SLURM_STEPID", "0"},
+                                                                          {"SLURM_NODELIST", "localhost"},
+                                                                          {"PMIX_RANK", "0"}});
+  EXPECT_TRUE(contains(outcome.out, {"error: srun started 2 tasks, but Open MPI", "--mpi=list"}));
+  EXPECT_FALSE(has("rank-0"));
+}
+
 TEST_F(Launch, ADeathIsReportedThoughTheLauncherLetsTheOthersRun) {
   SKIP_WITHOUT_OPEN_MPI();
   // The shell hides it from mpirun.

@@ -44,9 +44,8 @@ struct Ours<int(Parameters...)> {
 };
 
 TEST(MpiAbi, FunctionsTakeWhatTheHeaderSays) {
-#define EXPECT_SAME(name, parameters)                                       \
-  EXPECT_TRUE((std::is_same_v<Ours<decltype(name)>::Type, int parameters>)) \
-      << #name;  // NOLINT(bugprone-macro-parentheses)
+// NOLINTNEXTLINE(bugprone-macro-parentheses)
+#define EXPECT_SAME(name, parameters) EXPECT_TRUE((std::is_same_v<Ours<decltype(name)>::Type, int parameters>));
   YOLAMP_MPI_FUNCTIONS(EXPECT_SAME)
   EXPECT_SAME(MPI_Get_library_version, (char*, int*))
 }

@@ -23,15 +23,16 @@ enum class Topic : uint32_t { part, pulse, finished, alarm };
 // A wait is drawn out by an eighth at most, and a long one costs next to nothing.
 double pause_after(double waited) { return std::clamp(waited / 8, 2e-5, 2e-3); }
 
+// `sums` start as the first part.
 template <class T>
-std::string sum_of(std::span<const Exchange::Part> parts) {
-  std::vector<T> sums(parts.front().bytes().size() / sizeof(T));
-  for (const Exchange::Part& part : parts) {
-    require(part.bytes().size() == sums.size() * sizeof(T), "every rank sums as many values");
+void add_others(char* sums, std::span<const Exchange::Part> parts) {
+  const size_t bytes = parts.front().bytes().size();
+  const std::span totals(reinterpret_cast<T*>(sums), bytes / sizeof(T));
+  for (const Exchange::Part& part : parts.subspan(1)) {
+    require(part.bytes().size() == bytes, "every rank sums as many values");
     const T* values = reinterpret_cast<const T*>(part.bytes().data());
-    for (size_t i = 0; i < sums.size(); ++i) sums[i] += values[i];
+    for (size_t i = 0; i < totals.size(); ++i) totals[i] += values[i];
   }
-  return {reinterpret_cast<const char*>(sums.data()), sums.size() * sizeof(T)};
 }
 
 }  // namespace
@@ -43,6 +44,13 @@ struct alignas(16) Exchange::Header {
   Pulse pulse;
   int error = 0;    // an ErrorKind, whose message follows
   int speaker = 0;  // the rank that is to print an alarm
+
+  std::shared_ptr<std::string> followed_by(std::string_view bytes) const {
+    auto packet = std::make_shared<std::string>();
+    packet->reserve(sizeof(Header) + bytes.size());
+    packet->append(reinterpret_cast<const char*>(this), sizeof(Header)).append(bytes);
+    return packet;
+  }
 };
 
 std::string_view Exchange::Part::bytes() const { return std::string_view(*packet).substr(sizeof(Header)); }
@@ -113,10 +121,9 @@ std::optional<Error> Exchange::finish(const std::optional<Error>& mine) {
   return roster_.verdict();
 }
 
-void Exchange::send(int to, const Header& header, std::string_view bytes) {
-  const auto packet = std::make_shared<std::string>();
-  packet->reserve(sizeof header + bytes.size());
-  packet->append(reinterpret_cast<const char*>(&header), sizeof header).append(bytes);
+void Exchange::send(int to, const Header& header, std::string_view bytes) { send(to, header.followed_by(bytes)); }
+
+void Exchange::send(int to, const Packet& packet) {
   for (int other = 0; other < size_; ++other) {
     if (other == rank_ || (to != kEveryone && to != other)) continue;
     try {
@@ -160,7 +167,9 @@ void Exchange::add_up(uint64_t key, Use use) {
   const std::vector<Part> parts = std::move(slots_.extract(key).mapped().parts);
   // Nothing may follow the word that this rank has finished, since nobody would take it.
   if (roster_.has_finished(rank_)) return;
-  send(kEveryone, {.key = key + 1}, use == Use::add_floats ? sum_of<float>(parts) : sum_of<double>(parts));
+  const std::shared_ptr<std::string> sums = Header{.key = key + 1}.followed_by(parts.front().bytes());
+  (use == Use::add_floats ? add_others<float> : add_others<double>)(sums->data() + sizeof(Header), parts);
+  send(kEveryone, sums);
 }
 
 void Exchange::note_death(const Arrival& arrival) {

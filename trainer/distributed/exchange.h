@@ -55,6 +55,7 @@ class Exchange {
 
   // All of these need the mutex.
   void send(int to, const Header& header, std::string_view bytes);
+  void send(int to, const Packet& packet);
   void receive(int from, const Packet& packet);
   void add_up(uint64_t key, Use use);
   void note_death(const Arrival& arrival);

@@ -15,6 +15,7 @@
 #include "common/error.h"
 #include "common/log.h"
 #include "common/progress.h"
+#include "trainer/distributed/transport/last_words.h"
 #include "trainer/distributed/transport/mpi_abi.h"
 #include "trainer/distributed/transport/mpi_library.h"
 
@@ -28,12 +29,12 @@ constexpr int kTag = 0;
   _exit(static_cast<int>(error.kind()));
 }
 
-// MPI's blocking calls cannot be given up, so if `action` takes longer than `seconds`, the process ends.
-void within(double seconds, const Error& error, const std::function<void()>& action) {
+// MPI's blocking calls cannot be given up. If `action` takes longer than `seconds`, `end_process` runs beside it.
+void within(double seconds, const std::function<void()>& action, const std::function<void()>& end_process) {
   std::future<void> watch;
   std::promise<void> done;  // breaking it, as this returns or throws, ends the watch
-  watch = std::async(std::launch::async, [&error, seconds, ended = done.get_future()] {
-    if (ended.wait_for(std::chrono::duration<double>(seconds)) == std::future_status::timeout) exit_with(error);
+  watch = std::async(std::launch::async, [&end_process, seconds, ended = done.get_future()] {
+    if (ended.wait_for(std::chrono::duration<double>(seconds)) == std::future_status::timeout) end_process();
   });
   action();
 }
@@ -98,8 +99,9 @@ struct Api {
     fail(ErrorKind::device, "MPI failed in {}: {}", action, text.data());
   }
 
-#define YOLAMP_DECLARE(name, parameters) int(*name) parameters = nullptr;  // NOLINT(bugprone-macro-parentheses)
-  YOLAMP_MPI_FUNCTIONS(YOLAMP_DECLARE)
+// NOLINTNEXTLINE(bugprone-macro-parentheses, readability-identifier-naming)
+#define YOLAMP_DECLARE(name, parameters) int(*name) parameters = nullptr;
+  YOLAMP_MPI_FUNCTIONS(YOLAMP_DECLARE)  // NOLINT(readability-identifier-naming)
 #undef YOLAMP_DECLARE
   Handle world{}, byte{}, errors_return{};
 };
@@ -114,8 +116,15 @@ class MpiTransport final : public Transport {
     const auto refusal = [&](const std::string& what) {
       return Error(ErrorKind::usage, not_joined(launcher, fmt::format("{} ({}) {}.", name_, library.path, what)));
     };
-    within(timeout_, refusal(fmt::format("has not joined them all after {} s", timeout_)),
-           [&] { initialise(refusal("could not start")); });
+    const Error no_start = refusal("could not start");
+    LastWords last_words(launcher.first_on_node ? fmt::format("error: {}\n", no_start.what()) : "");
+    const auto give_up = [&](const Error& error) {
+      last_words.take_back();
+      exit_with(error);
+    };
+    within(
+        timeout_, [&] { initialise([&] { give_up(no_start); }); },
+        [&] { give_up(refusal(fmt::format("has not joined them all after {} s", timeout_))); });
     if (std::ssize(hosts_) >= launcher.tasks && threads_ >= mpi::kThreadSerialized) return;
     finalise_at_exit();
     throw refusal(std::ssize(hosts_) < launcher.tasks ? fmt::format("joined only {}", hosts_.size())
@@ -164,8 +173,8 @@ class MpiTransport final : public Transport {
 
   void abandon(int exit_code) override {
     std::this_thread::sleep_for(std::chrono::milliseconds(300));  // for the launcher to pass on the last words
-    within(timeout_, Error(static_cast<ErrorKind>(exit_code), "MPI_Abort has not ended the job."),
-           [&] { api_.MPI_Abort(api_.world, exit_code); });
+    within(
+        kLeastSecondsToJoin, [&] { api_.MPI_Abort(api_.world, exit_code); }, [&] { _exit(exit_code); });
     _exit(exit_code);
   }
 
@@ -179,9 +188,10 @@ class MpiTransport final : public Transport {
     pid_t pid = 0;  // if this process can see it
   };
 
-  void initialise(const Error& refusal) {
-    run_at_exit([refusal] { exit_with(refusal); });
-    if (api_.MPI_Init_thread(nullptr, nullptr, mpi::kThreadSerialized, &threads_) != mpi::kSuccess) exit_with(refusal);
+  // On failure, MPI may return, call exit() or call _exit().
+  void initialise(const std::function<void()>& give_up) {
+    run_at_exit(give_up);
+    if (api_.MPI_Init_thread(nullptr, nullptr, mpi::kThreadSerialized, &threads_) != mpi::kSuccess) give_up();
     at_exit() = nullptr;
     int size = 0;
     api_.check(api_.MPI_Comm_set_errhandler(api_.world, api_.errors_return), "MPI_Comm_set_errhandler");
@@ -201,10 +211,12 @@ class MpiTransport final : public Transport {
   // Not sooner, because a launcher kills every task once one has failed, and rank 0 has yet to print the outcome.
   void finalise_at_exit() const {
     run_at_exit([api = api_, timeout = timeout_] {
-      within(timeout, Error(ErrorKind::device, "A rank has stalled while the job was ending."), [&] {
+      const auto finalise = [&] {
         api.MPI_Barrier(api.world);
         api.MPI_Finalize();
-      });
+      };
+      within(timeout, finalise,
+             [] { exit_with(Error(ErrorKind::device, "A rank has stalled while the job was ending.")); });
     });
   }
 
