@@ -3,20 +3,181 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "common/error.h"
+#include <condition_variable>
+#include <fstream>
+#include <random>
+
+#include "common/files.h"
+#include "common/log.h"
+#include "common/progress.h"
+#include "common/stop.h"
 
 namespace yolamp {
+namespace fs = std::filesystem;
+namespace {
 
-FolderLock::FolderLock(const std::filesystem::path& folder)
-    : descriptor_(open((folder / ".lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666)) {
-  if (descriptor_ < 0) fail(ErrorKind::write, "{}: cannot write to the run folder.", folder.string());
+using Seconds = std::chrono::duration<double>;
+using Life = LockOwner::Life;
+
+constexpr std::string_view kOwner = ".owner";
+// An NFS server keeps the locks of a node that has crashed for 90 seconds.
+constexpr double kLeasesForFileLock = 4;
+
+enum class FileLock { ours, busy, unsupported };
+
+FileLock try_lock(int descriptor) {
   struct flock whole {};
   whole.l_type = F_WRLCK;
-  if (fcntl(descriptor_, F_OFD_SETLK, &whole) == 0) return;
-  close(descriptor_);
-  fail(ErrorKind::write, "{}: another job is writing to this run folder.", folder.string());
+  if (fcntl(descriptor, F_OFD_SETLK, &whole) == 0) return FileLock::ours;
+  return errno == EAGAIN || errno == EACCES ? FileLock::busy : FileLock::unsupported;
 }
 
-FolderLock::~FolderLock() { close(descriptor_); }
+struct Record {
+  fs::path path;
+  std::string text;
+};
+
+// It is opened anew each time, which is what makes NFS look at the server.
+std::optional<Record> read_record(const fs::path& folder) {
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder / kOwner, ignored)) {
+    std::ifstream file(entry.path());
+    Record record{entry.path(), ""};
+    if (std::getline(file, record.text) || entry.exists(ignored)) return record;
+  }
+  return std::nullopt;
+}
+
+[[noreturn]] void refuse(const fs::path& folder, const LockOwner& owner) {
+  fail(ErrorKind::write, "{}: another job is writing to this run folder: {}.\nStop that one, or give another --name.",
+       folder.string(), owner.description());
+}
+
+// Follows one record, to learn whether its writer lives.
+class Watch {
+ public:
+  Life judge(const Record& record, FileLock file_lock, const LockOptions& options) {
+    const LockOwner owner = LockOwner::parse(record.text);
+    if (record.path != first_.path) {
+      first_ = record;
+      clock_ = {};
+    }
+    if (owner.is_earlier_start_of(options.self)) return Life::dead;
+    if (file_lock == FileLock::ours && owner.has_file_lock && owner.shares_kernel_with(options.self)) return Life::dead;
+    const Life life = owner.life_seen_by(options.self);
+    // A process that has just been killed may look alive for an instant.
+    if (life == Life::alive && clock_.seconds() < 0.1) return Life::unknown;
+    if (life != Life::unknown) return life;
+    if (record.text != first_.text) return Life::alive;
+    return file_lock != FileLock::busy && clock_.seconds() > options.lease ? Life::dead : Life::unknown;
+  }
+
+ private:
+  Record first_;
+  Stopwatch clock_;
+};
+
+}  // namespace
+
+FolderLock::FolderLock(fs::path folder, LockOptions options)
+    : folder_(std::move(folder)),
+      options_(std::move(options)),
+      name_(fmt::format("{:08x}{:08x}", std::random_device()(), std::random_device()())),
+      descriptor_(open((folder_ / ".lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666)) {
+  if (descriptor_ < 0) {
+    fail(ErrorKind::write, "{}: cannot write to the run folder: {}.", folder_.string(),
+         std::generic_category().message(errno));
+  }
+  try {
+    acquire();
+  } catch (...) {
+    close(descriptor_);
+    throw;
+  }
+}
+
+FolderLock::~FolderLock() {
+  heart_ = {};
+  std::error_code ignored;
+  fs::remove(folder_ / kOwner / name_, ignored);
+  fs::remove(folder_ / kOwner, ignored);  // unless it is another's by now
+  close(descriptor_);
+}
+
+void FolderLock::acquire() {
+  const Stopwatch clock;
+  Watch watch;
+  LockOwner owner;
+  for (bool announced = false;; std::this_thread::sleep_for(Seconds(std::min(0.02 + clock.seconds() / 10, 1.0)))) {
+    const FileLock file_lock = try_lock(descriptor_);
+    options_.self.has_file_lock = file_lock == FileLock::ours;
+    bool vacant = true;
+    if (const std::optional<Record> record = read_record(folder_)) {
+      owner = LockOwner::parse(record->text);
+      const Life life = watch.judge(*record, file_lock, options_);
+      if (life == Life::alive) refuse(folder_, owner);
+      vacant = life == Life::dead;
+      // By its name, so that of several who find it dead, a slow one cannot remove the record of a quick one.
+      std::error_code ignored;
+      if (vacant) fs::remove(record->path, ignored);
+    }
+    // The node that a job was requeued from may never give its file lock back.
+    if (vacant && (file_lock != FileLock::busy || owner.is_earlier_start_of(options_.self)) && claim()) return;
+
+    if (clock.seconds() > kLeasesForFileLock * options_.lease) {
+      fail(ErrorKind::write,
+           "{0}: this run folder is locked by {1}, which shows no sign of life and may be suspended.\nIf it has ended, "
+           "delete {0}/.lock and {0}/{2}.",
+           folder_.string(), owner.description(), kOwner);
+    }
+    if (clock.seconds() > 1 && !std::exchange(announced, true))
+      log::info("{} is locked by {}. Waiting to see whether that still runs.", folder_.string(), owner.description());
+    stop::throw_if_requested();
+  }
+}
+
+// A folder can be renamed onto another only if that is empty, on NFS too, so just one of those who try succeeds.
+bool FolderLock::claim() {
+  const fs::path draft = folder_ / fmt::format("{}.{}", kOwner, name_);
+  std::error_code error;
+  std::error_code ignored;
+  try {
+    make_folders(draft);
+    write_atomically(draft / name_, options_.self.to_text(0));
+  } catch (const Error&) {
+    fs::remove_all(draft, ignored);
+    throw;
+  }
+  fs::rename(draft, folder_ / kOwner, error);
+  fs::remove_all(draft, ignored);
+  // NFS may report a failure for a request that it has carried out.
+  if (!error || fs::exists(folder_ / kOwner / name_, ignored)) {
+    heart_ = std::jthread([this](const std::stop_token& token) { keep_beating(token); });
+    return true;
+  }
+  if (error == std::errc::directory_not_empty || error == std::errc::file_exists || read_record(folder_)) return false;
+  log::warn("{}: a second job that writes here may go unnoticed, since folders cannot be renamed: {}.",
+            folder_.string(), error.message());
+  return true;
+}
+
+void FolderLock::keep_beating(const std::stop_token& token) const {
+  const fs::path record = folder_ / kOwner / name_;
+  std::mutex mutex;
+  std::condition_variable_any never;
+  std::unique_lock lock(mutex);
+  for (int64_t beat = 1; !never.wait_for(lock, token, Seconds(options_.beat), [&] { return token.stop_requested(); });
+       ++beat) {
+    // In place, so that it needs no free space and cannot bring back a record that was removed.
+    std::fstream file(record, std::ios::in | std::ios::out);
+    std::error_code error;
+    if (file << options_.self.to_text(beat) || fs::exists(record, error) || error) continue;
+    // Not by the usual way out, which would save over the other's work.
+    log::write(log::Level::error,
+               fmt::format("{}: another job has taken over this run folder, or it is gone. This one ends unsaved.",
+                           folder_.string()));
+    std::_Exit(static_cast<int>(ErrorKind::write));
+  }
+}
 
 }  // namespace yolamp

@@ -1,19 +1,41 @@
 #pragma once
 
 #include <filesystem>
+#include <thread>
+
+#include "trainer/run/lock_owner.h"
 
 namespace yolamp {
 
-// Makes this process the one writer of a run folder, for as long as it lives. A second one gets a write error.
+struct LockOptions {
+  double beat = 5;    // seconds between the holder's signs of life
+  double lease = 30;  // seconds without one, after which a holder on another node counts as dead
+  LockOwner self = LockOwner::this_process();
+};
+
+// Makes this process the one writer of a run folder, for as long as it lives. A second one gets a write error that
+// names the first.
+//
+// A file lock alone will not do, since a shared file system may have none, or locks that hold within one node. So the
+// holder also keeps a record in .owner/, and rewrites it now and then. A holder that was suspended for so long that
+// another took its place ends as soon as it wakes.
 class FolderLock {
  public:
-  explicit FolderLock(const std::filesystem::path& folder);
+  explicit FolderLock(std::filesystem::path folder, LockOptions options = {});
   FolderLock(const FolderLock&) = delete;
   FolderLock& operator=(const FolderLock&) = delete;
   ~FolderLock();
 
  private:
+  void acquire();
+  bool claim();
+  void keep_beating(const std::stop_token& token) const;
+
+  std::filesystem::path folder_;
+  LockOptions options_;
+  std::string name_;  // of our record, which no other holder will ever have
   int descriptor_;
+  std::jthread heart_;
 };
 
 }  // namespace yolamp
