@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "data/augmentation.h"
@@ -17,7 +18,8 @@ struct LoaderOptions {
   int batch_size = 16;
   int workers = 0;  // threads; with 0, next() does the work
   ImageCache cache = ImageCache::none;
-  int batches_per_frame = 1;  // so many rectangular batches in a row have one shape
+  int batches_per_frame = 1;           // so many rectangular batches in a row have one shape
+  std::optional<size_t> cache_memory;  // the most that a cache in RAM takes; by default, half of what is free
   // Of each batch, only this rank's share is made. Where that is empty, the batch's first image stands in.
   int rank = 0, ranks = 1;
 

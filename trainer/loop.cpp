@@ -5,6 +5,7 @@
 #include "common/stop.h"
 #include "trainer/amp/guard.h"
 #include "trainer/amp/self_check.h"
+#include "trainer/cache_budget.h"
 #include "trainer/distributed/agreement.h"
 #include "trainer/distributed/replicas.h"
 #include "trainer/recipe.h"
@@ -17,12 +18,14 @@ namespace {
 
 LoaderOptions loader_options(const Setup& setup, bool training) {
   const TrainOptions& options = setup.options;
+  const ImageCache cache = training || options.validate_each_epoch ? options.cache : ImageCache::none;
   return {.image_size = setup.image_size,
           .stride = setup.model.graph.max_stride(),
           .batch_size = setup.batch_size,
           .workers = options.workers,
-          .cache = training || options.validate_each_epoch ? options.cache : ImageCache::none,
+          .cache = cache,
           .batches_per_frame = training ? 1 : 2,  // the shapes of the peers, whose validation batches are doubled
+          .cache_memory = cache == ImageCache::none ? 0 : cache_budget(setup),
           .rank = setup.ranks.rank(),
           .ranks = setup.ranks.size(),
           .training = training,

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <dlfcn.h>
+
 #include <mutex>
 #include <opencv2/core.hpp>
 
@@ -10,7 +12,11 @@ namespace yolamp {
 // Call before any work in OpenCV: its own thread pool would fight the loader's and the trainer's threads.
 inline void keep_opencv_serial() {
   static std::once_flag once;
-  std::call_once(once, [] { cv::setNumThreads(0); });
+  std::call_once(once, [] {
+    cv::setNumThreads(0);
+    // OpenCV may bring OpenBLAS, which starts a thread for each of the machine's cores as it loads. We never call it.
+    if (void* end_threads = dlsym(RTLD_DEFAULT, "blas_thread_shutdown_")) reinterpret_cast<int (*)()>(end_threads)();
+  });
 }
 
 // Shares the pixels.

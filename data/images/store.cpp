@@ -22,7 +22,7 @@ ImageStore::ImageStore(const Split& split, const LoaderOptions& options, std::op
   if (options.cache == ImageCache::none || split.empty()) return;
   // A generated image is made sooner than a file is read.
   if (options.cache == ImageCache::ram || split.front().shapes_seed) {
-    fill_ram(budget.value_or(available_memory() / 2));
+    fill_ram(budget.value_or(options.cache_memory.value_or(available_memory() / 2)));
   } else {
     fill_disk(budget);
   }

@@ -18,7 +18,7 @@ Image load_image(const LabelledImage& image, int least_long_side = 0);
 // threads may call get().
 class ImageStore {
  public:
-  // The cache takes at most `budget` more bytes: by default, half of the free memory or disk space.
+  // The cache takes at most `budget` more bytes: by default, `cache_memory` or half of the free disk space.
   ImageStore(const Split& split, const LoaderOptions& options, std::optional<size_t> budget = {});
 
   std::shared_ptr<const Image> get(size_t index) const;
