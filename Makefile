@@ -2,10 +2,13 @@
 BUILD ?= build
 export BUILD CUDA DEPS INTEROP JOBS OPTIONS
 
-.PHONY: build test interop demo sim package lint clean
+.PHONY: build test cluster-test interop demo sim package lint clean
 .NOTPARALLEL:
 
 build test interop sim:
+	@tools/setup/build.sh $@
+
+cluster-test:
 	@tools/setup/build.sh $@
 
 demo: build

@@ -13,6 +13,7 @@ TEST_F(Install, GivesATrainThatWorksOutsideTheCheckout) {
   EXPECT_TRUE(run(Words{"env", "-i", "moved/bin/train", "--epochs", "1"} + tiny_run()).ended(0));
   EXPECT_TRUE(has("runs/train/exp/weights/best.safetensors"));
   EXPECT_TRUE(run({"env", "-i", "moved/bin/yolamp", "doctor", "--help"}).ended(0));
+  EXPECT_TRUE(run({"env", "-i", "moved/share/yolamp/train.sbatch"}).ended(2, {"Submit this script"}));
   EXPECT_FALSE(has("moved/bin/yolamp-sim"));
 }
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# What `make build`, `make sim`, `make test` and `make interop` run.
+# What `make build`, `make sim`, `make test`, `make cluster-test` and `make interop` run.
 set -euo pipefail
 shopt -s inherit_errexit
 cd "$(dirname "$0")/../.."
@@ -22,11 +22,16 @@ case ${1:-} in
     # Tests share the cores, so their idle threads must not spin.
     OMP_WAIT_POLICY=passive ctest --test-dir "$build_dir" --parallel "$jobs" --output-on-failure --no-tests=error
     ;;
+  cluster-test)
+    configure ON
+    cmake --build "$build_dir" --parallel "$jobs" --target train
+    tests/cluster/run.sh
+    ;;
   interop)
     configure ON
     environment=$(interop_environment)
     cmake --build "$build_dir" --parallel "$jobs" --target interop_programs
     "$environment/bin/python" -B -m pytest -p no:cacheprovider -ra tests/interop
     ;;
-  *) die "usage: $0 build|sim|test|interop" ;;
+  *) die "usage: $0 build|sim|test|cluster-test|interop" ;;
 esac

@@ -1,0 +1,144 @@
+# shellcheck shell=bash
+# shellcheck disable=SC2034,SC2154 # inside.sh sets `train` and `script`, and reads `cases`
+
+cases=(
+  plain_run_for_comparison requeued_before_its_limit preempted_at_once preempted_with_grace cancelled
+  two_tasks_are_requeued_and_cancelled srun_trains_one_model srun_without_mpi_is_refused array_tasks_keep_apart
+  gives_up_without_progress failure_is_not_requeued script_alone_is_terminated
+)
+
+tiny=(--cfg ../tiny.yaml --imgsz 64 --batch-size 32 --device cpu --workers 0 --cache --noautoanchor --noplots)
+whole=("${tiny[@]}" --epochs 8)
+endless=("${tiny[@]}" --epochs 100000 --patience 0)
+unbroken=../plain_run_for_comparison/runs/train/exp
+
+submit() { sbatch --parsable --cpus-per-task=1 --time=20 "$@"; }
+
+plain_run_for_comparison() {
+  SLURM_CPUS_PER_TASK=1 "$train" "${whole[@]}"
+  touch $unbroken/done
+}
+
+# The signal is Slurm's own, which it sends in a round that it makes every 30 seconds.
+requeued_before_its_limit() {
+  local job
+  job=$(submit --comment='my note' "$script" "${whole[@]}")
+  freeze "runs/train/exp-$job"
+  scontrol update JobId="$job" EndTime=now+140
+  await grep -q 'Stopped by' "slurm-$job.out"
+  scontrol update JobId="$job" TimeLimit=20
+  expect_end "$job" COMPLETED 1
+  expect_text "slurm-$job.out" 'Stopped by SIGUSR1'
+  expect_text "slurm-$job.out" '^Resuming at'
+  job_has "$job" 'Comment=my note yolamp:' || fail "The comment is lost."
+  expect_same_run "runs/train/exp-$job" $unbroken
+}
+
+# preempt PARTITION
+preempt() {
+  local job
+  job=$(submit --partition="$1" --output=job.out "$script" "${whole[@]}")
+  freeze "runs/train/exp-$job"
+  submit --partition=urgent --nodelist="$1" --wrap=true
+  await grep -q 'Stopped by SIGTERM' job.out
+  expect_end "$job" COMPLETED 1
+  expect_text job.out '^Resuming at'
+  expect_same_run "runs/train/exp-$job" $unbroken
+}
+
+preempted_at_once() {
+  preempt abrupt
+  expect_text job.out Requeueing 0
+}
+
+preempted_with_grace() {
+  preempt gentle
+  expect_text job.out Requeueing
+}
+
+# cancel JOB RESTARTS
+cancel() {
+  scancel "$1"
+  expect_end "$1" CANCELLED "$2"
+  expect_text "slurm-$1.out" 'Stopped by SIGTERM.*and saved'
+  expect_text "slurm-$1.out" 'does not requeue'
+  expect_text "runs/train/exp-$1/summary.json" '"status": "stopped"'
+}
+
+cancelled() {
+  local job
+  job=$(submit "$script" "${endless[@]}")
+  await has_an_epoch "runs/train/exp-$job"
+  cancel "$job" 0
+}
+
+script_alone_is_terminated() {
+  local job
+  job=$(submit "$script" "${endless[@]}")
+  await has_an_epoch "runs/train/exp-$job"
+  scancel --batch --signal=TERM "$job"
+  expect_end "$job" FAILED 0
+  expect_text "slurm-$job.out" 'Stopped by SIGTERM.*and saved'
+}
+
+two_tasks_are_requeued_and_cancelled() {
+  local job
+  job=$(submit --ntasks=2 "$script" "${endless[@]}")
+  await has_an_epoch "runs/train/exp-$job"
+  scancel --signal=USR1 "$job"
+  await grep -q '^Resuming at' "slurm-$job.out"
+  cancel "$job" 1
+  expect_text "slurm-$job.out" '^Rank 1: ' 2
+}
+
+srun_trains_one_model() {
+  srun --ntasks=2 --cpus-per-task=1 --mpi=pmix "$train" "${tiny[@]}" --epochs 2 &>srun.out
+  expect_text srun.out '^Rank 1: '
+  expect_text srun.out '^Starting 2 epochs'
+  expect_text runs/train/exp/summary.json '"status": "finished"'
+  [[ $(ls runs/train) == exp ]] || fail "There are several runs."
+}
+
+srun_without_mpi_is_refused() {
+  local status=0
+  srun --ntasks=2 --cpus-per-task=1 --mpi=none "$train" "${tiny[@]}" --epochs 2 &>srun.out || status=$?
+  ((status == 2)) || fail "The exit code is $status."
+  grep -e --mpi=pmix srun.out
+  [[ ! -e runs ]] || fail "It has begun to train."
+}
+
+# The last task has the array's own job id, and is requeued alone.
+array_tasks_keep_apart() {
+  local job pid task
+  job=$(submit --array=1-2 "$script" "${whole[@]}" --name sweep --seed %a)
+  pid=$(freeze runs/train/sweep_2)
+  scancel --signal=USR1 "${job}_2"
+  await is_pending USR1 "$pid"
+  kill -CONT "$pid"
+  expect_end "${job}_2" COMPLETED 1
+  expect_end "${job}_1" COMPLETED 0
+  for task in 1 2; do expect_text runs/train/sweep_$task/opt.yaml "^seed: $task$"; done
+
+  job=$(submit --array=3-4 "$script" "${tiny[@]}" --epochs 1)
+  for task in 3 4; do
+    expect_end "${job}_$task" COMPLETED 0
+    expect_text "runs/train/exp-${job}_$task/summary.json" '"status": "finished"'
+  done
+}
+
+# In place of train, a program that is always stopped before its first batch.
+gives_up_without_progress() {
+  local job
+  printf '#!/bin/sh\nexit 75\n' >slow
+  chmod +x slow
+  job=$(YOLAMP_TRAIN=$PWD/slow submit "$script")
+  expect_end "$job" FAILED 2
+  expect_text "slurm-$job.out" 'not requeued: 3 starts in a row'
+}
+
+failure_is_not_requeued() {
+  local job
+  job=$(submit "$script" --data absent.yaml --device cpu)
+  expect_end "$job" FAILED 0
+  job_has "$job" 'ExitCode=3:0' || fail "The exit code is not train's."
+}
