@@ -91,7 +91,8 @@ class NcclCommunicator final : public Communicator, Stream::Watcher {
       stream_.bind();
       for (auto pause = 20us;; pause = std::min(2 * pause, 500us)) {
         const cudaError_t status = cudaEventQuery(event);
-        if (status != cudaErrorNotReady) return check(status, "the work queued on the GPU");
+        if (status == cudaSuccess) return;
+        if (status != cudaErrorNotReady) check(status, "the work queued on the GPU");
         ranks_.throw_if_one_failed();
         check_async_error();
         if (Clock::now() > deadline)

@@ -53,7 +53,7 @@ struct Player {
   }
   // The value is 1 until `work` has run, and then 10.
   float* produce() const {
-    float* value = upload<float>({1});
+    auto* value = upload<float>({1});
     ok(cudaStreamSynchronize(nullptr));
     const float later = 10;
     ok(cudaMemcpyAsync(value, &later, sizeof(later), cudaMemcpyHostToDevice, work));
