@@ -1,7 +1,8 @@
-add_executable(rank-program program/rank_program.cpp)
-target_link_libraries(rank-program PRIVATE yolamp_trainer)
-# It starts far sooner without the image libraries.
-target_link_options(rank-program PRIVATE LINKER:--as-needed)
+# It takes only the trainer's job, so that it can stand in for the GPUs, and starts without the image libraries.
+set(job "/distributed/(job|joined_ranks|exchange|roster|placement|sole_rank|transport/)")
+add_executable(rank-program program/rank_program.cpp "$<FILTER:$<TARGET_OBJECTS:yolamp_trainer>,INCLUDE,${job}>")
+target_link_libraries(rank-program PRIVATE yolamp_kernels ${CMAKE_DL_LIBS})
+add_dependencies(rank-program yolamp_trainer)
 set_target_properties(rank-program PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 
 add_executable(distributed_tests job_test.cpp launch_test.cpp placement_test.cpp)

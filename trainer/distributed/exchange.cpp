@@ -25,11 +25,10 @@ double pause_after(double waited) { return std::clamp(waited / 8, 2e-5, 2e-3); }
 
 // `sums` start as the first part.
 template <class T>
-void add_others(char* sums, std::span<const Exchange::Part> parts) {
-  const size_t bytes = parts.front().bytes().size();
-  const std::span totals(reinterpret_cast<T*>(sums), bytes / sizeof(T));
+void add_others(std::span<char> sums, std::span<const Exchange::Part> parts) {
+  const std::span totals(reinterpret_cast<T*>(sums.data()), sums.size() / sizeof(T));
   for (const Exchange::Part& part : parts.subspan(1)) {
-    require(part.bytes().size() == bytes, "every rank sums as many values");
+    require(part.bytes().size() == sums.size(), "every rank sums as many values");
     const T* values = reinterpret_cast<const T*>(part.bytes().data());
     for (size_t i = 0; i < totals.size(); ++i) totals[i] += values[i];
   }
@@ -168,7 +167,7 @@ void Exchange::add_up(uint64_t key, Use use) {
   // Nothing may follow the word that this rank has finished, since nobody would take it.
   if (roster_.has_finished(rank_)) return;
   const std::shared_ptr<std::string> sums = Header{.key = key + 1}.followed_by(parts.front().bytes());
-  (use == Use::add_floats ? add_others<float> : add_others<double>)(sums->data() + sizeof(Header), parts);
+  (use == Use::add_floats ? add_others<float> : add_others<double>)(std::span(*sums).subspan(sizeof(Header)), parts);
   send(kEveryone, sums);
 }
 
