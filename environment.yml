@@ -20,6 +20,9 @@ dependencies:
   - libprotobuf
   - onnx # only for its onnx.proto: libonnx wants another protobuf than this OpenCV does
   - libjpeg-turbo
+  - libpng
+  - libtiff
+  - zlib
   - libopencv=4.13=headless*
   - libblas=*=*netlib # OpenCV links a LAPACK that we never call, and OpenBLAS would start a thread on every core
   - gtest

@@ -1,8 +1,12 @@
 #include "data/images/decode.h"
 
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
-#include <fstream>
 #include <limits>
 #include <opencv2/imgcodecs.hpp>
 #include <opencv2/imgproc.hpp>
@@ -12,10 +16,18 @@
 #include "data/images/header.h"
 #include "data/images/jpeg.h"
 #include "data/images/opencv.h"
+#include "data/images/png.h"
+#include "data/images/tiff.h"
 
 namespace yolamp {
 namespace fs = std::filesystem;
 namespace {
+
+constexpr std::string_view kOtherFormat = "it is not JPEG, PNG, BMP, TIFF or WebP";
+
+[[noreturn]] void fail_to_decode(const fs::path& path, std::string_view cause) {
+  fail(ErrorKind::data, "{}: cannot read this image: {}. Replace the file or remove it.", path.string(), cause);
+}
 
 void check_size(const fs::path& path, Size size) {
   constexpr int64_t kMostMegapixels = 256;
@@ -36,46 +48,81 @@ int jpeg_reduction(Size size, int least_long_side) {
   return 1;
 }
 
-Image decode_with_opencv(std::string& bytes, int flags) {
-  if (bytes.empty()) throw std::runtime_error("the file is empty");
-  if (bytes.size() > std::numeric_limits<int>::max()) throw std::runtime_error("the file is over 2 GiB");
+// Looks only at the pages of a large file that hold its header, so that one over the limit is not read first.
+void check_size_of_large_file(const fs::path& path) {
+  constexpr off_t kLarge = off_t{16} << 20;
+  struct stat status {};
+  if (stat(path.c_str(), &status) != 0) return;
+  if (S_ISFIFO(status.st_mode)) fail(ErrorKind::data, "{}: is a pipe, not an image file.", path.string());
+  if (status.st_size < kLarge) return;
+  const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (file < 0) return;
+  const auto size = static_cast<size_t>(status.st_size);
+  void* mapped = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file, 0);
+  close(file);
+  if (mapped == MAP_FAILED) return;
+  const std::string_view bytes(static_cast<const char*>(mapped), size);
+  const bool is_image = image_format(bytes).has_value();
+  const std::optional<ImageHeader> header = parse_image_header(bytes);
+  munmap(mapped, size);
+  if (!is_image) fail_to_decode(path, kOtherFormat);
+  if (header) check_size(path, header->stored);
+  if (size > std::numeric_limits<int>::max()) fail_to_decode(path, "the file is over 2 GiB");
+}
+
+struct ImageFile {
+  std::string bytes;
+  ImageHeader header;
+};
+
+ImageFile open_image(const fs::path& path) {
+  check_size_of_large_file(path);
+  std::string bytes = read_file(path, ErrorKind::data);
+  if (bytes.empty()) fail_to_decode(path, "the file is empty");
+  if (!image_format(bytes)) fail_to_decode(path, kOtherFormat);
+  const std::optional<ImageHeader> header = parse_image_header(bytes);
+  if (!header) fail_to_decode(path, "its header is cut off or damaged");
+  check_size(path, header->stored);
+  if (header->cut_off) fail_to_decode(path, "the file is cut off");
+  return {std::move(bytes), *header};
+}
+
+Image decode_with_opencv(ImageFile& file) {
   keep_opencv_serial();
-  const cv::Mat bgr = cv::imdecode(cv::Mat(1, static_cast<int>(bytes.size()), CV_8U, bytes.data()), flags);
-  if (bgr.empty()) throw std::runtime_error("it is cut off, damaged, or not JPEG, PNG, BMP, TIFF or WebP");
-  Image image({bgr.cols, bgr.rows});
+  // OpenCV wants 32 bytes of a WebP file, which one of a single colour may not have.
+  if (file.bytes.size() < 32) file.bytes.resize(32);
+  const cv::Mat bgr = cv::imdecode(cv::Mat(1, static_cast<int>(file.bytes.size()), CV_8U, file.bytes.data()),
+                                   cv::IMREAD_COLOR | cv::IMREAD_IGNORE_ORIENTATION);
+  if (Size{bgr.cols, bgr.rows} != file.header.stored) throw std::runtime_error("it is damaged, or is an animation");
+  Image image(file.header.stored);
   cv::cvtColor(bgr, as_mat(image), cv::COLOR_BGR2RGB);
   return image;
 }
 
-Image decode(std::string& bytes, const std::optional<ImageHeader>& header, int least_long_side) {
-  if (!header) return decode_with_opencv(bytes, cv::IMREAD_COLOR);
-  return turn_upright(header->format == ImageFormat::jpeg
-                          ? decode_jpeg(bytes, jpeg_reduction(header->stored, least_long_side))
-                          : decode_with_opencv(bytes, cv::IMREAD_COLOR | cv::IMREAD_IGNORE_ORIENTATION),
-                      header->orientation);
+// As stored: no decoder turns an image, so the header's size is the pixels' size with every version of them.
+Image decode(ImageFile& file, int least_long_side) {
+  switch (file.header.format) {
+    case ImageFormat::jpeg:
+      return decode_jpeg(file.bytes, jpeg_reduction(file.header.stored, least_long_side));
+    case ImageFormat::png:
+      return decode_png(file.bytes);
+    case ImageFormat::tiff:
+      return decode_tiff(file.bytes, file.header.stored);
+    default:
+      return decode_with_opencv(file);
+  }
 }
 
-std::string read_up_to(std::ifstream& file, size_t count) {
-  std::string bytes(count, '\0');
-  file.read(bytes.data(), static_cast<std::streamsize>(count));
-  bytes.resize(static_cast<size_t>(file.gcount()));
-  file.clear();
-  return bytes;
-}
-
-std::optional<ImageHeader> header_of_whole_file(const fs::path& path) {
-  constexpr int kTailBytes = 8;
-  std::ifstream file(path, std::ios::binary);
-  std::string head = read_up_to(file, 4096);
-  std::optional<ImageHeader> header = parse_image_header(head);
-  // Cameras put thumbnails and colour profiles first.
-  if (!header) header = parse_image_header(head + read_up_to(file, size_t{256} << 10));
-  file.seekg(-kTailBytes, std::ios::end);
-  return header && has_end_marker(header->format, read_up_to(file, kTailBytes)) ? header : std::nullopt;
-}
-
-[[noreturn]] void fail_to_decode(const fs::path& path, std::string_view cause) {
-  fail(ErrorKind::data, "{}: cannot read this image: {}. Replace the file or remove it.", path.string(), cause);
+// Puts the path in front of a decoder's complaint.
+template <class Work>
+auto decoding(const fs::path& path, const Work& work) {
+  try {
+    return work();
+  } catch (const cv::Exception& error) {
+    fail_to_decode(path, error.err);
+  } catch (const std::runtime_error& error) {
+    fail_to_decode(path, error.what());
+  }
 }
 
 }  // namespace
@@ -87,27 +134,26 @@ bool is_image_name(const fs::path& path) {
          std::ranges::count(kExtensions, lower_case(path.extension().string())) != 0;
 }
 
-Size read_image_size(const fs::path& path) {
-  const std::optional<ImageHeader> header = header_of_whole_file(path);
-  if (!header) return read_image(path).size;
-  check_size(path, header->stored);
-  return header->upright();
+ImageFacts inspect_image(const fs::path& path) {
+  ImageFile file = open_image(path);
+  const ImageFacts facts{.size = file.header.upright(), .hash = hash_bytes(file.bytes)};
+  decoding(path, [&] {
+    if (file.header.format == ImageFormat::jpeg) {
+      check_jpeg(file.bytes, file.header.data_start);
+    } else if (file.header.format == ImageFormat::png) {
+      check_png(file.bytes);
+    } else {
+      decode(file, 0);
+    }
+  });
+  return facts;
 }
 
+Size read_image_size(const fs::path& path) { return inspect_image(path).size; }
+
 Image read_image(const fs::path& path, int least_long_side) {
-  std::string bytes = read_file(path, ErrorKind::data);
-  const std::optional<ImageHeader> header = parse_image_header(bytes);
-  if (header) check_size(path, header->stored);
-  Image image;
-  try {
-    image = decode(bytes, header, least_long_side);
-  } catch (const cv::Exception& error) {
-    fail_to_decode(path, error.err);
-  } catch (const std::runtime_error& error) {
-    fail_to_decode(path, error.what());
-  }
-  check_size(path, image.size);
-  return image;
+  ImageFile file = open_image(path);
+  return turn_upright(decoding(path, [&] { return decode(file, least_long_side); }), file.header.orientation);
 }
 
 }  // namespace yolamp

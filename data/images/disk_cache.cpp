@@ -14,7 +14,7 @@ namespace fs = std::filesystem;
 namespace {
 
 // Raise this when the format, the decoding or the resizing changes.
-constexpr int kVersion = 1;
+constexpr int kVersion = 2;
 
 // The change time also shows an edit that put the modification time back.
 std::string stamp(const fs::path& path) {

@@ -1,5 +1,6 @@
 #include "data/images/jpeg.h"
 
+#include <algorithm>
 #include <array>
 #include <cstdio>
 #include <memory>
@@ -20,9 +21,19 @@ namespace {
   throw std::runtime_error(message.data());
 }
 
-// libjpeg would fill a cut-off image with grey. Its other warnings are about flaws that many real files have.
+struct Errors : jpeg_error_mgr {
+  bool one_scan = false;  // of Huffman codes, whose decoder warns when it lacks a bit
+  bool ran_out = false;
+};
+
+// libjpeg would fill a cut-off image with grey. Its other warnings are about flaws that many real files have, and so is
+// the end of the file if only the end marker is missing: then no second warning follows.
 void on_message(j_common_ptr decoder, int level) {
-  if (level < 0 && decoder->err->msg_code == JWRN_JPEG_EOF) throw std::runtime_error("the file is cut off");
+  if (level >= 0) return;
+  auto& errors = *static_cast<Errors*>(decoder->err);
+  const bool at_end = errors.msg_code == JWRN_JPEG_EOF;
+  if (errors.ran_out || (at_end && !errors.one_scan)) throw std::runtime_error("the file is cut off");
+  errors.ran_out = at_end;
 }
 
 // Adobe's CMYK, which is the one in use, is stored inverted.
@@ -34,10 +45,8 @@ void cmyk_to_rgb(const std::vector<uint8_t>& cmyk, uint8_t* rgb) {
   }
 }
 
-}  // namespace
-
-Image decode_jpeg(std::string_view bytes, int reduction) {
-  jpeg_error_mgr errors{};
+Image decode(std::string_view bytes, int reduction, JDIMENSION most_rows) {
+  Errors errors{};
   jpeg_decompress_struct decoder{};
   decoder.err = jpeg_std_error(&errors);
   errors.error_exit = throw_error;
@@ -47,21 +56,37 @@ Image decode_jpeg(std::string_view bytes, int reduction) {
   jpeg_create_decompress(&decoder);
   jpeg_mem_src(&decoder, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
   jpeg_read_header(&decoder, TRUE);
+  errors.one_scan = jpeg_has_multiple_scans(&decoder) == FALSE && decoder.arith_code == FALSE;
   const bool four_inks = decoder.num_components == 4;
   decoder.out_color_space = four_inks ? JCS_CMYK : JCS_RGB;
   decoder.scale_num = 1;
   decoder.scale_denom = reduction;
   jpeg_start_decompress(&decoder);
 
-  Image image({static_cast<int>(decoder.output_width), static_cast<int>(decoder.output_height)});
+  const JDIMENSION rows = std::min(decoder.output_height, most_rows);
+  Image image({static_cast<int>(decoder.output_width), static_cast<int>(rows)});
   std::vector<uint8_t> cmyk(four_inks ? size_t{4} * decoder.output_width : 0);
-  while (decoder.output_scanline < decoder.output_height) {
+  while (decoder.output_scanline < rows) {
     uint8_t* row = &image.pixels[size_t{3} * decoder.output_width * decoder.output_scanline];
     JSAMPROW destination = four_inks ? cmyk.data() : row;
     if (jpeg_read_scanlines(&decoder, &destination, 1) != 1) throw std::runtime_error("the file is cut off");
     cmyk_to_rgb(cmyk, row);
   }
   return image;
+}
+
+constexpr JDIMENSION kAllRows = 65536;
+
+}  // namespace
+
+Image decode_jpeg(std::string_view bytes, int reduction) { return decode(bytes, reduction, kAllRows); }
+
+void check_jpeg(std::string_view bytes, size_t data_start) {
+  const bool has_end = bytes.ends_with("\xFF\xD9") || bytes.find("\xFF\xD9", data_start) != std::string_view::npos;
+  // What a broken download leaves of a file that was made at its full length. Zeros decode without complaint.
+  if (!has_end && bytes.size() - bytes.find_last_not_of('\0') > 64) throw std::runtime_error("the file is cut off");
+  // The first row tries the tables, and takes all the scans of a progressive file.
+  decode(bytes, 8, has_end ? 1 : kAllRows);
 }
 
 }  // namespace yolamp

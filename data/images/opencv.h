@@ -4,18 +4,21 @@
 
 #include <mutex>
 #include <opencv2/core.hpp>
+#include <opencv2/core/utils/logger.hpp>
 
 #include "data/images/image.h"
 
 namespace yolamp {
 
-// Call before any work in OpenCV: its own thread pool would fight the loader's and the trainer's threads.
+// Call before any work in OpenCV: its own thread pool would fight the loader's and the trainer's threads, and its
+// own log would cut into ours.
 inline void keep_opencv_serial() {
   static std::once_flag once;
   std::call_once(once, [] {
     cv::setNumThreads(0);
     // OpenCV may bring OpenBLAS, which starts a thread for each of the machine's cores as it loads. We never call it.
     if (void* end_threads = dlsym(RTLD_DEFAULT, "blas_thread_shutdown_")) reinterpret_cast<int (*)()>(end_threads)();
+    cv::utils::logging::setLogLevel(cv::utils::logging::LOG_LEVEL_SILENT);
   });
 }
 

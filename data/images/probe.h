@@ -1,0 +1,26 @@
+#pragma once
+
+#include <atomic>
+#include <filesystem>
+
+#include "data/images/decode.h"
+#include "data/images/scan_cache.h"
+
+namespace yolamp {
+
+// Checks the images of a data set before they are needed, and remembers the good ones until they are edited. Any number
+// of threads may call probe(). What it has learned is saved when it is destroyed, by an exception too.
+class ImageProbe {
+ public:
+  // Throws a data error for an image that is unreadable, cut off or too large.
+  ImageFacts probe(const std::filesystem::path& path);
+
+  // How many answers came from the cache.
+  size_t remembered() const { return remembered_; }
+
+ private:
+  ScanCache cache_;
+  std::atomic<size_t> remembered_ = 0;
+};
+
+}  // namespace yolamp

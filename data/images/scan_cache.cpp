@@ -1,0 +1,130 @@
+#include "data/images/scan_cache.h"
+
+#include <algorithm>
+#include <cstring>
+#include <vector>
+
+#include "common/files.h"
+
+namespace yolamp {
+namespace fs = std::filesystem;
+namespace {
+
+// Raise this when the format changes, or what inspect_image() accepts or answers.
+constexpr int kVersion = 1;
+constexpr std::chrono::seconds kSaveEvery{5};
+
+// A shard's file is a line of text, then these, the latest first.
+struct Record {
+  uint64_t path = 0, stamp = 0;
+  ImageFacts facts;
+};
+static_assert(std::has_unique_object_representations_v<Record>);
+
+// The checksum also turns away a file from a build with another hash or byte order.
+std::string first_line(std::string_view records) {
+  return fmt::format("yolamp-scan {} {:016x}\n", kVersion, hash_bytes(records));
+}
+
+std::vector<Record> read_records(const fs::path& file) {
+  std::string bytes;
+  try {
+    bytes = read_file(file, ErrorKind::data);
+  } catch (const Error&) {
+    return {};
+  }
+  const std::string_view body = std::string_view(bytes).substr(bytes.find('\n') + 1);
+  if (body.empty() || body.size() % sizeof(Record) != 0 || !bytes.starts_with(first_line(body))) return {};
+  std::vector<Record> records(body.size() / sizeof(Record));
+  std::memcpy(records.data(), body.data(), body.size());
+  return records;
+}
+
+// Those of jobs that were killed as they wrote.
+void remove_old_temporary_files(const fs::path& folder) {
+  const auto yesterday = fs::file_time_type::clock::now() - std::chrono::hours(24);
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
+    if (is_temporary_file(entry.path()) && entry.last_write_time(ignored) < yesterday && !ignored) {
+      fs::remove(entry.path(), ignored);
+    }
+  }
+}
+
+}  // namespace
+
+ScanCache::ScanCache(size_t others_kept)
+    : others_kept_(others_kept), folder_(cache_folder()), next_save_(Clock::now() + kSaveEvery) {
+  if (folder_) *folder_ /= "scans";
+}
+
+ScanCache::~ScanCache() { save(); }
+
+std::optional<ImageFacts> ScanCache::find(const fs::path& path, uint64_t stamp) {
+  const std::scoped_lock lock(mutex_);
+  Shard& shard = shard_of(path);
+  const auto found = shard.entries.find(hash_bytes(path.native()));
+  if (found == shard.entries.end() || found->second.stamp != stamp) return std::nullopt;
+  found->second.used = true;
+  return found->second.facts;
+}
+
+void ScanCache::add(const fs::path& path, uint64_t stamp, const ImageFacts& facts) {
+  const std::scoped_lock lock(mutex_);
+  Shard& shard = shard_of(path);
+  shard.entries[hash_bytes(path.native())] = {.stamp = stamp, .facts = facts, .used = true};
+  shard.changed = true;
+  if (const Clock::time_point start = Clock::now(); start >= next_save_) {
+    save();
+    // However large the shards grow, saving stays a small part of the scan.
+    next_save_ = Clock::now() + std::max<Clock::duration>(kSaveEvery, 20 * (Clock::now() - start));
+  }
+}
+
+ScanCache::Shard& ScanCache::shard_of(const fs::path& path) {
+  const std::string_view text = path.native();
+  const size_t index = hash_bytes(text.substr(0, text.rfind('/'))) % shards_.size();
+  Shard& shard = shards_[index];
+  if (!shard.loaded && folder_) {
+    for (const Record& record : read_records(file_of(index))) shard.entries[record.path] = {record.stamp, record.facts};
+  }
+  shard.loaded = true;
+  return shard;
+}
+
+fs::path ScanCache::file_of(size_t shard) const {
+  return folder_.value_or("") / fmt::format("v{}-{:02x}.scan", kVersion, shard);
+}
+
+void ScanCache::save_shard(size_t index) const {
+  const auto& entries = shards_[index].entries;
+  std::vector<Record> records;
+  for (const auto& [path, entry] : entries) {
+    if (entry.used) records.push_back({path, entry.stamp, entry.facts});
+  }
+  const size_t most = records.size() + others_kept_;
+  // Read again, for what other jobs have added since.
+  for (const Record& record : read_records(file_of(index))) {
+    if (records.size() == most) break;
+    const auto ours = entries.find(record.path);
+    if (ours == entries.end() || !ours->second.used) records.push_back(record);
+  }
+  const std::string_view body(reinterpret_cast<const char*>(records.data()), records.size() * sizeof(Record));
+  const std::string line = first_line(body);
+  write_atomically(file_of(index), std::array<std::string_view, 2>{line, body});
+}
+
+void ScanCache::save() {
+  if (!folder_ || std::ranges::none_of(shards_, &Shard::changed)) return;
+  try {
+    make_folders(*folder_);
+    remove_old_temporary_files(*folder_);
+    for (size_t index = 0; index < shards_.size(); ++index) {
+      if (std::exchange(shards_[index].changed, false)) save_shard(index);
+    }
+  } catch (const std::exception&) {
+    folder_.reset();  // a full disk, say: go on without the cache
+  }
+}
+
+}  // namespace yolamp
