@@ -235,7 +235,10 @@ class Trainer {
       average.refresh(precision);
       // A card may fail only from some batch size up, so go no higher than was checked.
       const int limit = std::min(guard.images_checked(), static_cast<int>(setup_.dataset.val.size()));
-      const int images = std::max(1, setup_.budget.largest(Mode::validation, precision, limit));
+      int images = std::max(1, setup_.budget.largest(Mode::validation, precision, limit));
+      // A rank with a smaller share must not make the others split theirs.
+      if (images >= share_of(setup_.batch_size, setup_.ranks.rank(), setup_.ranks.size()).count)
+        images = setup_.batch_size;
       return validate(*setup_.backend, guard.learner().runner(), average, setup_.dataset.val, val_loader_,
                       {.nms = nms_options(setup_.model.graph.head.kind),
                        .loss = setup_.learner.loss,

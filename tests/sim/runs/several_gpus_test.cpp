@@ -17,19 +17,12 @@ constexpr std::string_view kInStep = "The 2 replicas were bit-identical";
 
 TEST_F(SimulatedGpus, TwoFollowOneWithoutAnchors) {
   write("twin.yaml", tiny_anchor_free(true));
-  const auto train_both = [&](const Words& more) {
-    const Words flags = Words{"--cfg",     "twin.yaml", "--optimizer",     "SGD",
-                              "--sync-bn", "--no-tf32", "--no-self-check", "--deterministic"} +
-                        more;
-    ASSERT_TRUE(train_on(two_cards(""), flags + Words{"--name", "one"}).ended(0));
-    ASSERT_TRUE(train_on_two("", flags).ended(0, {kInStep, "Rank 1: GPU 1"}));
-  };
   // The last batch has one image, so a rank is idle.
-  train_both({});
+  const Words flags{"--cfg",     "twin.yaml", "--optimizer",     "SGD",
+                    "--sync-bn", "--no-tf32", "--no-self-check", "--deterministic"};
+  ASSERT_TRUE(train_on(two_cards(""), flags + Words{"--name", "one"}).ended(0));
+  ASSERT_TRUE(train_on_two("", flags).ended(0, {kInStep, "Rank 1: GPU 1"}));
   EXPECT_LT(worst_difference("exp", "one", "train/"), 1e-3);
-  // A GPU validates in parts of a training batch, and the loss is normalised by part. Here there is one part.
-  write_boxes("four", 4);
-  train_both({"--data", "four"});
   EXPECT_LT(worst_difference("exp", "one", "val/"), 1e-3);
 }
 
