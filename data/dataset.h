@@ -17,6 +17,7 @@ struct LabelledImage {
   std::vector<Annotation> annotations;
   std::optional<uint64_t> shapes_seed;  // set if the image is generated; `path` is then only a name
   std::string coco_id;                  // as JSON text, if it comes from a COCO JSON
+  uint64_t content_hash = 0;            // of the file
 };
 
 using Split = std::vector<LabelledImage>;
@@ -33,10 +34,12 @@ struct DatasetOptions {
   std::string root;  // --data-root
   bool train = true, val = true, test = false;
   bool single_class = false;
+  bool skip_bad = false;  // leaves out the images that have errors, instead of stopping
 };
 
 // Reads and checks every label and image header of the splits asked for, each of which must have an image.
 // Problems are data errors with the file, line and cause; what is merely odd is logged. Never writes into the data set.
+// Where there is no validation split, the same part of the training images is held out each time.
 Dataset load_dataset(const DatasetOptions& options);
 
 // The name of the generated, built-in data set.
