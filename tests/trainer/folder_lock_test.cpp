@@ -155,8 +155,10 @@ TEST(FolderLock, StaysWithASuspendedHolderThatIsKnownToLive) {
 TEST(FolderLock, OutlastsADamagedRecordAndLeavesNoneItself) {
   const TemporaryFolder folder;
   folder.write(".owner/0123", "");
+  folder.write(".owner.4567/4567", "");
   { const FolderLock lock(folder.path(), {.lease = 0.2}); }
   EXPECT_FALSE(std::filesystem::exists(folder / ".owner"));
+  EXPECT_FALSE(std::filesystem::exists(folder / ".owner.4567"));
 }
 
 }  // namespace

@@ -48,6 +48,14 @@ std::optional<Record> read_record(const fs::path& folder) {
   return std::nullopt;
 }
 
+// Those of jobs that were killed as they made their claim.
+void remove_drafts(const fs::path& folder) {
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
+    if (entry.path().stem() == kOwner && entry.path().has_extension()) fs::remove_all(entry.path(), ignored);
+  }
+}
+
 [[noreturn]] void refuse(const fs::path& folder, const LockOwner& owner) {
   fail(ErrorKind::write, "{}: another job is writing to this run folder: {}.\nStop that one, or give another --name.",
        folder.string(), owner.description());
@@ -146,12 +154,14 @@ bool FolderLock::claim() {
     write_atomically(draft / name_, options_.self.to_text(0));
   } catch (const Error&) {
     fs::remove_all(draft, ignored);
+    if (read_record(folder_)) return false;  // a quicker job has removed our draft
     throw;
   }
   fs::rename(draft, folder_ / kOwner, error);
   fs::remove_all(draft, ignored);
   // NFS may report a failure for a request that it has carried out.
   if (!error || fs::exists(folder_ / kOwner / name_, ignored)) {
+    remove_drafts(folder_);
     heart_ = std::jthread([this](const std::stop_token& token) { keep_beating(token); });
     return true;
   }
