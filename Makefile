@@ -1,8 +1,8 @@
 # Each target installs what is missing, then runs CMake. docs/install.md describes the settings.
 BUILD ?= build
-export BUILD CUDA DEPS INTEROP JOBS OPTIONS
+export BUILD CUDA DEPS FUZZ_SECONDS INTEROP JOBS OPTIONS
 
-.PHONY: build test cluster-test interop demo sim package lint clean
+.PHONY: build test cluster-test interop demo sim fuzz package lint clean
 .NOTPARALLEL:
 
 build test interop sim:
@@ -13,6 +13,9 @@ cluster-test:
 
 demo: build
 	"$(BUILD)/bin/train" --amp
+
+fuzz:
+	@tools/setup/fuzz.sh
 
 package:
 	@tools/package/package.sh

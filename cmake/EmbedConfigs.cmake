@@ -1,6 +1,6 @@
 # Writes the YAML files under configs/ as rows of a C++ array, so that the executable needs no files beside it.
 function(yolamp_embed_configs output)
-  set(root ${PROJECT_SOURCE_DIR}/configs)
+  cmake_path(SET root NORMALIZE ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/../configs)
   file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE ${root} ${root}/*.yaml)
   set(rows "")
   foreach(file IN LISTS files)

@@ -27,13 +27,15 @@ yolamp_tests(common yolamp_common)
 
 add_subdirectory(kernels)
 
-yolamp_tests(data yolamp_data deps::opencv deps::jpeg deps::highway)
+yolamp_tests(data yolamp_data deps::opencv deps::jpeg deps::png deps::highway)
 
 yolamp_tests(models reference_step deps::zip)
 
 yolamp_tests(trainer yolamp_trainer yolamp_gpu)
 
 add_subdirectory(distributed)
+
+add_subdirectory(fuzz)
 
 yolamp_tests(tools yolamp_trainer yolamp_gpu)
 add_dependencies(tools_tests train yolamp)
@@ -49,6 +51,9 @@ add_executable(step)
 target_link_libraries(step PRIVATE interop_step yolamp_gpu)
 add_dependencies(interop_programs step)
 add_dependencies(interop_programs train yolamp)
+add_executable(decode interop/decode.cpp)
+target_link_libraries(decode PRIVATE yolamp_data)
+add_dependencies(interop_programs decode)
 find_library(opencv_dnn_LIBRARY opencv_dnn)
 if(opencv_dnn_LIBRARY)
   add_executable(opencv_forward interop/opencv_forward.cpp)

@@ -18,6 +18,7 @@ using Json = nlohmann::json;
 
 constexpr size_t kLengthBytes = sizeof(uint64_t);
 constexpr size_t kMaxHeaderBytes = size_t{16} << 20;
+constexpr int kMaxDepth = 16;
 constexpr const char* kMetadataKey = "__metadata__";
 
 struct Entry {
@@ -35,6 +36,21 @@ struct Entry {
 [[noreturn]] void cut_off(const std::string& file, size_t size, size_t needed) {
   fail(ErrorKind::data, "{}: the file is cut off: it has {} bytes and needs at least {}. Copy it again.", file, size,
        needed);
+}
+
+// Ahead of the parser, which would spend a hundred bytes on each open bracket.
+void check_nesting(const std::string& file, std::string_view json) {
+  int depth = 0;
+  bool quoted = false;
+  for (size_t i = 0; i < json.size(); ++i) {
+    const char letter = json[i];
+    if (letter == '\\') ++i;
+    if (letter == '"') quoted = !quoted;
+    if (quoted) continue;
+    if (letter == '[' || letter == '{') ++depth;
+    if (letter == ']' || letter == '}') --depth;
+    if (depth > kMaxDepth) damaged(file, fmt::format("its header is nested over {} deep", kMaxDepth));
+  }
 }
 
 std::optional<std::vector<int64_t>> sizes_under(const Json& object, const char* key) {
@@ -113,7 +129,9 @@ Safetensors read_safetensors(const std::filesystem::path& path) {
   if (header_size > kMaxHeaderBytes) damaged(file, "its header would be over " + format_bytes(kMaxHeaderBytes));
   const size_t data_start = kLengthBytes + header_size;
   if (bytes.size() < data_start) cut_off(file, bytes.size(), data_start);
-  const Json header = Json::parse(bytes.substr(kLengthBytes, header_size), nullptr, /*allow_exceptions=*/false);
+  const std::string text = bytes.substr(kLengthBytes, header_size);
+  check_nesting(file, text);
+  const Json header = Json::parse(text, nullptr, /*allow_exceptions=*/false);
   if (!header.is_object()) damaged(file, "its header is not a JSON object");
 
   Safetensors content;

@@ -1,5 +1,6 @@
 #include "models/weights/torch/pickle.h"
 
+#include <algorithm>
 #include <bit>
 
 #include "common/error.h"
@@ -92,7 +93,7 @@ class Machine {
     switch (opcode) {
       case Opcode::proto: check_protocol(number(1)); break;
       case Opcode::frame: take(8); break;
-      case Opcode::mark: marks_.push_back(stack_.size()); break;
+      case Opcode::mark: push_mark(); break;
       case Opcode::pop: pop(); break;
       case Opcode::pop_mark: pop_to_mark(); break;
       case Opcode::dup: stack_.push_back(&top()); break;
@@ -206,7 +207,25 @@ class Machine {
     stack_.push_back(memo_[index]);
   }
 
-  void push(Value value) { stack_.push_back(&values_.emplace_back(std::move(value))); }
+  void check_depth(size_t depth) const {
+    if (depth > Document::kMaxDepth) refuse(fmt::format("it is nested over {} deep", with_commas(Document::kMaxDepth)));
+  }
+
+  void nest(Value& whole, const Values& parts) const {
+    for (const Value* part : parts) whole.depth = std::max(whole.depth, part->depth + 1);
+    check_depth(whole.depth);
+  }
+
+  void push_mark() {
+    marks_.push_back(stack_.size());
+    check_depth(marks_.size());
+  }
+
+  void push(Value value) {
+    nest(value, value.items);
+    stack_.push_back(&values_.emplace_back(std::move(value)));
+  }
+
   void push_sequence(Values items) { push({.kind = Kind::sequence, .items = std::move(items)}); }
   void push_counted(Kind kind, size_t count_width) { push({.kind = kind, .text = take(number(count_width))}); }
 
@@ -239,6 +258,7 @@ class Machine {
 
   void set_state(const Value* state) {
     if (!top().is(Kind::object)) refuse("attributes are given to what is not an object");
+    nest(top(), {state});
     top().state = state;
   }
 
@@ -246,6 +266,7 @@ class Machine {
     Value& list = top();
     if (list.is(Kind::object)) return;  // a subclass of list, which is opaque
     if (!list.is(Kind::sequence)) refuse("items are added to what is not a list");
+    nest(list, items);
     list.items.insert(list.items.end(), items.begin(), items.end());
   }
 
@@ -253,6 +274,7 @@ class Machine {
     Value& dict = top();
     if (!dict.is(Kind::dict) && !dict.is(Kind::object)) refuse("entries are added to what is not a dict");
     if (pairs.size() % 2 != 0) refuse("a key has no value");
+    nest(dict, pairs);
     for (size_t i = 0; i < pairs.size(); i += 2) dict.entries.emplace_back(pairs[i], pairs[i + 1]);
   }
 

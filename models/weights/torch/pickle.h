@@ -9,8 +9,8 @@
 
 namespace yolamp::pickle {
 
-// A Python value as a pickle describes it. Values may be shared, nested without bound and cyclic, so whatever walks
-// them needs limits of its own.
+// A Python value as a pickle describes it. Values may be shared and cyclic, and may grow after they were put into
+// another, so whatever walks them needs limits of its own.
 struct Value {
   enum class Kind {
     none,
@@ -27,6 +27,7 @@ struct Value {
   };
 
   Kind kind = Kind::none;
+  int depth = 0;  // of the nesting inside it, by what each part held when it was added
   int64_t integer = 0;
   double real = 0;
   std::string_view text;
@@ -47,6 +48,8 @@ class Document {
   static constexpr size_t kMaxBytes = size_t{64} << 20;
   // Bounds the values, the stack and the memo too, since an opcode adds one to each at most.
   static constexpr size_t kMaxOpcodes = 2'000'000;
+  // Python itself stops short of this.
+  static constexpr int kMaxDepth = 1000;
 
   // A malformed pickle is a data error that starts with `file`.
   Document(std::string bytes, const std::string& file);

@@ -71,11 +71,14 @@ TEST(Pickle, DescribesACallWithoutMakingIt) {
   EXPECT_FALSE(std::filesystem::exists(path));
 }
 
-TEST(Pickle, HoldsAndFreesDeepNesting) {
-  const Document document("\x80\x02N" + std::string(300'000, '\x85') + ".", "x.pt");
+TEST(Pickle, RefusesAbsurdNestingAsSoonAsItIsReached) {
+  const Document document("\x80\x02N" + std::string(1000, '\x85') + ".", "x.pt");
   int depth = 0;
   for (const pickle::Value* value = &document.root(); !value->items.empty(); value = value->items[0]) ++depth;
-  EXPECT_EQ(depth, 300'000);
+  EXPECT_EQ(depth, 1000);
+  EXPECT_TRUE(is_refused("\x80\x02N" + std::string(300'000, '\x85') + ".", "nested over 1,000 deep (at byte 1004)"));
+  EXPECT_TRUE(is_refused("\x80\x02" + std::string(300'000, '('), "nested over 1,000 deep (at byte 1003)"));
+  EXPECT_TRUE(is_refused("\x80\x02" + std::string(2000, ']') + std::string(1999, 'a') + ".", "nested over 1,000"));
 }
 
 TEST(Pickle, SaysWhatIsWrongAndWhere) {

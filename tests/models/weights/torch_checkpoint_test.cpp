@@ -6,33 +6,6 @@
 namespace yolamp::testing::torch_files {
 namespace {
 
-// Element `index` of the storage.
-std::string scalar(int index) { return tensor({}, {}, index); }
-
-std::string parameters(int index) {
-  const std::string parameter = call("torch._utils\n_rebuild_parameter", {scalar(index), "\x88", ordered({})});
-  return entry("_parameters", ordered({entry("weight", parameter), entry("bias", "N")}));
-}
-
-std::string whole_checkpoint() {
-  const std::string child =
-      module({parameters(1),
-              entry("_buffers", dict({entry("anchors", tensor({1, 2}, {2, 1}, 2)), entry("anchor_grid", scalar(0)),
-                                      entry("num_batches_tracked", scalar(0))}))});
-  const std::string layer =
-      list({list({integer(-1), integer(6)}), integer(1), text("nn.Upsample"), list({"N", "\x89", text("a, b")})});
-  const std::string yaml =
-      dict({entry("nc", integer(2)), entry("width_multiple", "G" + raw<uint64_t>({0xD03F})),
-            entry("scales", dict({entry("n", list({integer(1)}))})), entry("head", list({layer, layer})),
-            entry("yaml_file", call("pathlib\nWindowsPath", {text("C:")}))});
-  const std::string model =
-      module({entry("_modules", ordered({entry("model", module({entry("_modules", dict({entry("24", child)}))}))})),
-              entry("yaml", yaml), entry("names", dict({integer(1) + integer(7), integer(0) + text("cat")}))});
-  return dict(
-      {entry("best_fitness", call("numpy.core.multiarray\nscalar", {call("numpy\ndtype", {text("f8")}) + ")b"})),
-       entry("model", model), entry("ema", "N"), entry("opt", dict({entry("imgsz", integer(416))}))});
-}
-
 TEST_F(TorchCheckpoint, GivesTheStateDictArchitectureNamesAndSize) {
   const Weights weights = read(whole_checkpoint());
   EXPECT_EQ(weights.tensors, (NamedTensors{{"model.24.weight", {{}, {1}}}, {"model.24.anchors", {{1, 2}, {2, 3}}}}));

@@ -143,7 +143,7 @@ TEST_F(WeightsFile, RefusesDamagedSafetensors) {
   EXPECT_TRUE(refuses(one(described("F32", "4611686018427387905", "0,4")), "does not fill"));
   EXPECT_TRUE(refuses(one(described("F32", "-1", "0,4")), "lacks"));
   EXPECT_TRUE(refuses(one(described("C64", "1", "0,4")), "dtype C64"));
-  EXPECT_TRUE(refuses(one(std::string(100'000, '[') + std::string(100'000, ']')), "lacks"));
+  EXPECT_TRUE(refuses(one(std::string(100'000, '[') + std::string(100'000, ']')), "nested over 16 deep"));
   EXPECT_TRUE(refuses(one("{"), "not a JSON object"));
 }
 

@@ -1,0 +1,10 @@
+# The fuzz targets on seeded mutations. libfuzzer/ is a project of its own.
+file(GLOB targets CONFIGURE_DEPENDS targets/*.cpp)
+add_executable(fuzz_tests mutation_test.cpp target.cpp ${targets})
+target_link_libraries(fuzz_tests PRIVATE test_support yolamp_data yolamp_models deps::zip deps::png)
+gtest_discover_tests(fuzz_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
+
+# Compiled and linted here, so that it cannot rot.
+add_library(fuzz_entry OBJECT libfuzzer/entry.cpp)
+target_compile_definitions(fuzz_entry PRIVATE FUZZ_TARGET=labels)
+target_link_libraries(fuzz_entry PRIVATE yolamp_common)

@@ -1,0 +1,39 @@
+# What `make fuzz` builds with Clang: a program for each target, from only the sources that it needs.
+cmake_minimum_required(VERSION 3.22)
+project(yolamp_fuzz LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+find_package(fmt REQUIRED)
+cmake_path(SET root NORMALIZE ${PROJECT_SOURCE_DIR}/../../..)
+
+set(sanitizers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
+add_compile_options(-O1 -w -gline-tables-only -ffunction-sections ${sanitizers} -fsanitize=fuzzer-no-link)
+add_compile_definitions(_GLIBCXX_ASSERTIONS)
+add_link_options(-Wl,--gc-sections ${sanitizers} -fsanitize=fuzzer)
+include_directories(${root})
+
+add_library(shared STATIC ../target.cpp ${root}/common/text.cpp ${root}/common/files.cpp
+            ${root}/models/weights/element_type.cpp ${root}/models/weights/torch/pickle.cpp)
+target_link_libraries(shared PUBLIC fmt::fmt)
+
+function(fuzzer name)
+  cmake_parse_arguments(ARG "" "" "SOURCES;LIBRARIES" ${ARGN})
+  list(TRANSFORM ARG_SOURCES PREPEND ${root}/)
+  add_executable(${name} entry.cpp ../targets/${name}.cpp ${ARG_SOURCES})
+  target_compile_definitions(${name} PRIVATE FUZZ_TARGET=${name})
+  target_link_libraries(${name} PRIVATE shared ${ARG_LIBRARIES})
+endfunction()
+
+# Ultralytics' checkpoints are held to the graph that their architecture describes.
+file(GLOB torch CONFIGURE_DEPENDS RELATIVE ${root} ${root}/models/weights/torch/*.cpp ${root}/models/graph/*.cpp)
+list(FILTER torch EXCLUDE REGEX pickle)
+fuzzer(checkpoint SOURCES ${torch} common/configs.cpp common/yaml.cpp LIBRARIES zip yaml-cpp)
+include(${root}/cmake/EmbedConfigs.cmake)
+yolamp_embed_configs(${PROJECT_BINARY_DIR}/builtin_configs.inc)
+target_include_directories(checkpoint PRIVATE ${PROJECT_BINARY_DIR})
+
+fuzzer(image_header SOURCES data/images/header.cpp LIBRARIES z)
+fuzzer(labels SOURCES data/readers/yolo_labels.cpp data/readers/problems.cpp)
+fuzzer(pickle_document)
+fuzzer(safetensors SOURCES models/weights/safetensors.cpp)

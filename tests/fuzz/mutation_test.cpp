@@ -1,0 +1,42 @@
+#include "common/log.h"
+#include "tests/fuzz/target.h"
+#include "tests/models/weights/bytes.h"
+
+namespace yolamp::testing {
+namespace {
+
+void expect_to_survive_mutation(const fuzz::Target& target, int rounds) {
+  int accepted = 0;
+  int refused = 0;
+  for (const std::string& seed : target.seeds()) {
+    ASSERT_NO_THROW(target.parse(seed)) << ::testing::PrintToString(seed);
+    for (int round = 0; round < rounds; ++round) {
+      const std::string mutant = mutated(seed, round);
+      ASSERT_NO_THROW(++(fuzz::accepts(target, mutant) ? accepted : refused)) << ::testing::PrintToString(mutant);
+    }
+  }
+  // Or the mutations would show little.
+  EXPECT_GT(accepted, 0);
+  EXPECT_GT(refused, 0);
+}
+
+TEST(Fuzz, Labels) { expect_to_survive_mutation(fuzz::labels(), 3000); }
+TEST(Fuzz, Pickle) { expect_to_survive_mutation(fuzz::pickle_document(), 2000); }
+TEST(Fuzz, Safetensors) { expect_to_survive_mutation(fuzz::safetensors(), 1000); }
+TEST(Fuzz, ImageHeader) { expect_to_survive_mutation(fuzz::image_header(), 3000); }
+
+TEST(Fuzz, Checkpoint) {
+  log::set_quiet(true);
+  expect_to_survive_mutation(fuzz::checkpoint(), 200);
+  log::set_quiet(false);
+}
+
+TEST(Fuzz, AbsurdNestingInASafetensorsHeaderIsRefused) {
+  const auto parse = fuzz::safetensors().parse;
+  const std::string brackets(100'000, '[');
+  EXPECT_TRUE(fails_with([&] { parse("{\"a\":" + brackets + "\n"); }, ErrorKind::data, {"nested over 16 deep"}));
+  EXPECT_NO_THROW(parse(R"({"__metadata__":{"a":"\")" + brackets + "\"}}\n"));
+}
+
+}  // namespace
+}  // namespace yolamp::testing
