@@ -100,7 +100,9 @@ std::optional<ImageHeader> parse_bmp(std::string_view bytes) {
   if (!header || bits == 0 || bits > 32 || compression > 3 || (bits <= 8 && colours > 256)) return std::nullopt;
   const bool run_lengths = compression == 1 || compression == 2;
   const size_t row_bytes = (header->stored.width * bits + 31) / 32 * 4;
-  header->cut_off = read(10, 4) + (run_lengths ? read(34, 4) : row_bytes * height) > bytes.size();
+  const size_t palette_bytes = bits > 8 ? 0 : (colours != 0 ? colours : size_t{1} << bits) * (os2 ? 3 : 4);
+  const size_t pixels_end = read(10, 4) + (run_lengths ? read(34, 4) : row_bytes * height);
+  header->cut_off = std::max(14 + info_bytes + palette_bytes, pixels_end) > bytes.size();
   return header;
 }
 

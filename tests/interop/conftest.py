@@ -21,6 +21,8 @@ os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 (Path(PRIVATE) / "Ultralytics").mkdir()
 for font in ("Arial.ttf", "Arial.Unicode.ttf"):
     (Path(PRIVATE) / "Ultralytics" / font).touch()
+# Importing cv2 puts its own libraries on this path, and our programs would load those.
+LIBRARY_PATH = {"LD_LIBRARY_PATH": os.environ.get("LD_LIBRARY_PATH", "")}
 
 
 class Program:
@@ -33,6 +35,7 @@ class Program:
 
     def __call__(self, *arguments, status=0, **options):
         command = [self.path, *map(str, arguments)]
+        options.setdefault("env", os.environ | LIBRARY_PATH)
         result = subprocess.run(command, capture_output=True, encoding="utf-8", check=False, timeout=600, **options)
         assert result.returncode == status, result.stdout + result.stderr
         return result
