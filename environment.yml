@@ -17,6 +17,7 @@ dependencies:
   - onednn=3=omp*
   - libhwy
   - libzip
+  - pugixml
   - libprotobuf
   - onnx # only for its onnx.proto: libonnx wants another protobuf than this OpenCV does
   - libjpeg-turbo

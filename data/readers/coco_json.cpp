@@ -55,10 +55,10 @@ class Index {
 
 class Parser : public nlohmann::json_sax<Json> {
  public:
-  Parser(const fs::path& file, std::istream& stream, std::vector<Problem>& problems, int64_t megabytes)
+  Parser(const fs::path& file, std::istream& stream, Findings& findings, int64_t megabytes)
       : file_(file),
         stream_(stream),
-        problems_(problems),
+        findings_(findings),
         progress_("Reading " + file.filename().string(), megabytes) {}
 
   CocoJson finish() {
@@ -166,10 +166,13 @@ class Parser : public nlohmann::json_sax<Json> {
 
   template <class... Args>
   void reject(fmt::format_string<Args...> format, Args&&... args) {
-    add_problem(problems_, [&] {
-      return fmt::format("{}: {}[{}]: {}", file_.string(), kSections[static_cast<int>(section_)], count(),
-                         fmt::format(format, std::forward<Args>(args)...));
-    });
+    const bool of_class = section_ == Section::categories;
+    (of_class ? findings_.blockers : findings_.errors)
+        .add({file_.string(), 0,
+              fmt::format("{}[{}]: {}", kSections[static_cast<int>(section_)], count(),
+                          fmt::format(format, std::forward<Args>(args)...))});
+    const Scalar& image = value(section_ == Section::images ? Field::id : Field::image_id);
+    if (!of_class && !image.text.empty()) result_.pictures[picture_at_(image)].faulty = true;
   }
 
   bool has(Field field) {
@@ -233,7 +236,7 @@ class Parser : public nlohmann::json_sax<Json> {
 
   const fs::path& file_;
   std::istream& stream_;
-  std::vector<Problem>& problems_;
+  Findings& findings_;
   Progress progress_;
   CocoJson result_;
   Index<decltype(CocoJson::pictures)> picture_at_{result_.pictures};
@@ -250,14 +253,14 @@ class Parser : public nlohmann::json_sax<Json> {
 
 }  // namespace
 
-CocoJson parse_coco_json(const fs::path& file, std::vector<Problem>& problems) {
+CocoJson parse_coco_json(const fs::path& file, Findings& findings) {
   std::error_code error;
   const uintmax_t bytes = fs::file_size(file, error);
   std::ifstream stream(file, std::ios::binary);
   if (!error && !stream) error = {errno, std::generic_category()};
   if (error) fail(ErrorKind::data, "{}: cannot open: {}.", file.string(), error.message());
 
-  Parser parser(file, stream, problems, static_cast<int64_t>(bytes >> 20) + 1);
+  Parser parser(file, stream, findings, static_cast<int64_t>(bytes >> 20) + 1);
   // UTF-16, which PowerShell writes, is converted whole.
   if (stream.peek() >= 0xFE) {
     Json::sax_parse(read_text(file, ErrorKind::data), &parser);

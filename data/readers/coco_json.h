@@ -23,6 +23,7 @@ struct CocoJson {
   };
   struct Picture : Entry {
     int width = 0, height = 0;  // 0 if unknown
+    bool faulty = false;        // an entry about it was left out
   };
   struct Object {
     Box box;
@@ -38,8 +39,8 @@ struct CocoJson {
 
 constexpr int kMostJsonDepth = 64;
 
-// Streams the file, and keeps nothing of masks or other fields. A faulty entry is left out and added to `problems`;
+// Streams the file, and keeps nothing of masks or other fields. A faulty entry is left out and added to `findings`;
 // a file that is not COCO JSON at all is a data error.
-CocoJson parse_coco_json(const std::filesystem::path& file, std::vector<Problem>& problems);
+CocoJson parse_coco_json(const std::filesystem::path& file, Findings& findings);
 
 }  // namespace yolamp

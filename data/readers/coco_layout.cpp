@@ -1,9 +1,12 @@
 #include "data/readers/coco_layout.h"
 
 #include <algorithm>
+#include <array>
 
-#include "common/error.h"
+#include "common/files.h"
+#include "common/log.h"
 #include "common/text.h"
+#include "data/readers/class_names.h"
 #include "data/readers/paths.h"
 
 namespace yolamp {
@@ -12,15 +15,7 @@ namespace {
 
 constexpr std::string_view kRoboflowName = "_annotations.coco.json";
 
-std::vector<fs::path> json_files_in(const fs::path& folder) {
-  std::vector<fs::path> files;
-  std::error_code error;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
-    if (is_json_name(entry.path())) files.push_back(entry.path());
-  }
-  std::ranges::sort(files);
-  return files;
-}
+constexpr auto kJson = std::to_array<std::string_view>({".json"});
 
 // "val2017" for annotations/instances_val2017.json, and "valid" for valid/_annotations.coco.json.
 std::string subset_of(const fs::path& file) {
@@ -30,13 +25,7 @@ std::string subset_of(const fs::path& file) {
   return stem.starts_with(kPrefix) ? stem.substr(kPrefix.size()) : stem;
 }
 
-// "train", "val", "test" or empty.
-std::string split_of(const fs::path& file) {
-  std::string name = lower_case(subset_of(file));
-  name.erase(name.find_last_not_of("0123456789") + 1);
-  if (name == "valid" || name == "validation") return "val";
-  return name == "train" || name == "val" || name == "test" ? name : "";
-}
+std::string split_of(const fs::path& file) { return split_named(subset_of(file)); }
 
 // Of the data set that `file` belongs to.
 fs::path root_of(const fs::path& file) {
@@ -47,19 +36,30 @@ fs::path root_of(const fs::path& file) {
 }
 
 std::vector<fs::path> json_files_of(const fs::path& root) {
-  std::vector<fs::path> files = json_files_in(root);
-  std::ranges::copy(json_files_in(root / "annotations"), std::back_inserter(files));
+  std::vector<fs::path> files = files_in(root, kJson);
+  std::ranges::copy(files_in(root / "annotations", kJson), std::back_inserter(files));
   for (const char* folder : {"train", "val", "valid", "validation", "test"}) {
     if (is_present(root / folder / kRoboflowName)) files.push_back(root / folder / kRoboflowName);
   }
   return files;
 }
 
+// Such as the notes.json that Label Studio puts beside YOLO labels.
+bool is_side_file(const fs::path& json, const fs::path& folder) {
+  constexpr uintmax_t kLargest = 1 << 20;
+  std::error_code error;
+  if (fs::file_size(json, error) > kLargest || read_text(json, ErrorKind::data).find("file_name") != std::string::npos)
+    return false;
+  return std::ranges::any_of(entries_of(folder), [](const fs::path& entry) {
+    const std::string name = lower_case(entry.filename().string());
+    return is_names_file(entry) || name == "labels" || name == "jpegimages" || name.ends_with(".xml") ||
+           name.ends_with(".data");
+  });
+}
+
 }  // namespace
 
-bool is_json_name(const fs::path& path) {
-  return !path.filename().string().starts_with('.') && lower_case(path.extension().string()) == ".json";
-}
+bool is_json_name(const fs::path& path) { return has_extension(path, kJson); }
 
 CocoSource coco_source(const fs::path& annotations, const fs::path& root) {
   const fs::path file = tidy(fs::absolute(annotations));
@@ -75,13 +75,15 @@ CocoSource coco_source(const fs::path& annotations, const fs::path& root) {
   return source;
 }
 
-std::optional<CocoLayout> CocoLayout::find(const fs::path& data) {
+std::unique_ptr<CocoLayout> CocoLayout::find(const DatasetOptions& options) {
+  const fs::path data = options.data;
   const bool named = !is_folder(data);
-  if (named && !(is_json_name(data) && is_present(data))) return std::nullopt;
+  if (named && !is_json_name(data)) return nullptr;
   const fs::path whole = tidy(fs::absolute(data));
   const std::vector<fs::path> files = json_files_of(named ? root_of(whole) : whole);
-  CocoLayout layout;
-  layout.data_ = data;
+  auto layout = std::make_unique<CocoLayout>();
+  layout->data_ = data;
+  layout->root_ = options.root;
   // The last wins, which is the latest year's; but a file that was named goes with the others of its own year.
   const auto year = [](const fs::path& file) {
     const std::string subset = subset_of(file);
@@ -89,29 +91,31 @@ std::optional<CocoLayout> CocoLayout::find(const fs::path& data) {
   };
   for (const fs::path& file : files) {
     if (!split_of(file).empty() && (!named || (file != whole && year(file) == year(whole))))
-      layout.splits_[split_of(file)] = file;
+      layout->splits_[split_of(file)] = file;
   }
-  if (named) {
-    layout.single_ = data;
-  } else if (files.size() == 1 && (layout.splits_.empty() || files.front() == whole / kRoboflowName)) {
-    layout.single_ = files.front();
-    layout.splits_.clear();
-  }
-  if (layout.single_.empty() && layout.splits_.empty()) return std::nullopt;
+  const bool alone = files.size() == 1 && (layout->splits_.empty() || files.front() == whole / kRoboflowName);
+  if (!named && !alone) return layout->splits_.empty() ? nullptr : std::move(layout);
+  if (!named && is_side_file(files.front(), whole)) return nullptr;
+  if (!named) layout->splits_.clear();
+  const fs::path single = named ? data : files.front();
+  const std::string first = options.train ? "train" : options.val ? "val" : options.test ? "test" : "train";
+  if (first == "val" && !layout->has("val") && split_of(single) != "val" && split_of(single) != "test")
+    log::info("All of {} is scored, with any images that a run has trained on.", single.string());
+  layout->splits_[first] = single;
+  layout->scored_whole_ = !options.train || !options.val;
   return layout;
 }
 
-fs::path CocoLayout::file(std::string_view split, bool first) const {
-  if (first && !single_.empty()) return single_;
-  if (const auto found = splits_.find(split); found != splits_.end()) return found->second;
+SplitSource CocoLayout::source(std::string_view split, Findings& /*findings*/) const {
+  if (const auto found = splits_.find(split); found != splits_.end()) return {coco_source(found->second, root_)};
   std::vector<std::string> others;
   others.reserve(splits_.size());
   for (const auto& [name, path] : splits_) others.push_back(name);
-  fail(ErrorKind::data,
-       "{0}: there is no '{1}' split{2}: no annotations/instances_{1}*.json, and no {1}/{3}. To name the splits, write "
-       "a "
-       "data YAML with lines such as '{1}: {{images: FOLDER, annotations: FILE.json}}'.",
-       data_.string(), split, single_.empty() ? ", only " + join(others, " and ") : " to go with it", kRoboflowName);
+  fail(
+      ErrorKind::data,
+      "{0}: there is no '{1}' split, only {2}: no annotations/instances_{1}*.json, and no {1}/{3}. To name the splits, "
+      "write a data YAML with lines such as '{1}: {{images: FOLDER, annotations: FILE.json}}'.",
+      data_.string(), split, join(others, " and "), kRoboflowName);
 }
 
 }  // namespace yolamp

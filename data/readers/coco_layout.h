@@ -1,37 +1,32 @@
 #pragma once
 
-#include <filesystem>
 #include <map>
-#include <optional>
-#include <string>
-#include <vector>
+
+#include "data/readers/layout.h"
 
 namespace yolamp {
-
-// One split in COCO JSON.
-struct CocoSource {
-  std::filesystem::path annotations;
-  std::vector<std::filesystem::path> image_folders;  // where its images may be, best first
-};
 
 bool is_json_name(const std::filesystem::path& path);
 
 // With the usual places for the images, under `root` if that is not empty.
 CocoSource coco_source(const std::filesystem::path& annotations, const std::filesystem::path& root = {});
 
-// The splits of COCO JSON that --data names with no YAML.
-class CocoLayout {
+// The splits of COCO JSON that --data names with no YAML. A file that was named, or is alone, is the first split that
+// is asked for.
+class CocoLayout : public Layout {
  public:
-  // Empty unless `data` is a .json file, or a folder that has one where the usual layouts do.
-  static std::optional<CocoLayout> find(const std::filesystem::path& data);
+  // Null unless --data is a .json file, or a folder that has one where the usual layouts do.
+  static std::unique_ptr<CocoLayout> find(const DatasetOptions& options);
 
-  // The JSON of "train", "val" or "test". A file that was named, or is alone, is the `first` split that is asked for.
-  std::filesystem::path file(std::string_view split, bool first) const;
+  bool has(std::string_view split) const override { return splits_.contains(split); }
+  SplitSource source(std::string_view split, Findings& findings) const override;
+  Classes classes(std::string_view /*first*/, Findings& /*findings*/) const override { return {}; }
+  bool holds_out() const override { return !scored_whole_ && Layout::holds_out(); }
 
  private:
-  std::filesystem::path data_;
-  std::filesystem::path single_;
+  std::filesystem::path data_, root_;
   std::map<std::string, std::filesystem::path, std::less<>> splits_;
+  bool scored_whole_ = false;  // such a file, with only one split asked for
 };
 
 }  // namespace yolamp

@@ -7,18 +7,17 @@
 #include <tuple>
 
 #include "common/error.h"
-#include "common/log.h"
 #include "common/text.h"
-#include "data/images/decode.h"
 #include "data/parallel.h"
+#include "data/readers/label_file.h"
 #include "data/readers/paths.h"
 
 namespace yolamp {
 namespace fs = std::filesystem;
 namespace {
 
-// How far outside its image a box may reach and still count as a slip of the mouse, as a share of that side.
-constexpr float kOvershoot = 0.1F;
+constexpr Oddity kUnlisted{"orphan_label", "annotations of images that are not listed, dropped",
+                           "its image is not listed, so it is dropped."};
 
 // The listed entries, as Python would sort their ids: pycocotools breaks ties between images in that order.
 template <class Entries>
@@ -75,26 +74,30 @@ fs::path choose_folder(const CocoJson& json, std::span<const int> pictures, cons
        source.annotations.string(), json.pictures[pictures.front()].name, join(tried, "\n  "));
 }
 
-LabelledImage read_picture(const CocoJson::Picture& picture, const fs::path& folder, const fs::path& file) {
+// Says what is wrong in `problem`, and then has no size.
+LabelledImage read_picture(const CocoJson::Picture& picture, const fs::path& folder, const fs::path& file,
+                           ImageProbe& probe, Problem& problem) {
   const fs::path path = find_image(folder, picture.name);
   if (path.empty()) {
-    fail(ErrorKind::data, "{}: image {}: there is no {}. Add the file, or remove the entry.", file.string(), picture.id,
-         (folder / typed_path(picture.name)).string());
+    const fs::path absent = folder / typed_path(picture.name);
+    problem = {
+        file.string(), 0,
+        fmt::format("image {}: there is no {}. Add the file, or remove the entry.", picture.id, absent.string())};
+    return {.path = absent};
   }
-  const Size size = read_image_size(path);
-  if (picture.width > 0 && picture.height > 0 && size != Size{picture.width, picture.height}) {
-    fail(ErrorKind::data, "{}: image {} is said to be {}x{}, but {} is {}x{}. {}", file.string(), picture.id,
-         picture.width, picture.height, path.string(), size.width, size.height,
-         size == Size{picture.height, picture.width}
-             ? "If it was labelled without its EXIF rotation, remove that tag; else swap the two numbers."
-             : "Use the image that was labelled, or scale its size and boxes to this one.");
+  try {
+    const auto [size, hash] = probe.probe(path);
+    if (picture.width == 0 || picture.height == 0 || size == Size{picture.width, picture.height})
+      return {.path = path, .width = size.width, .height = size.height, .coco_id = picture.id, .content_hash = hash};
+    problem = {file.string(), 0,
+               fmt::format("image {} is said to be {}x{}, but {} is {}x{}. {}", picture.id, picture.width,
+                           picture.height, path.string(), size.width, size.height,
+                           mend_for_size(picture.width, picture.height, size.width, size.height))};
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::data) throw;
+    problem = problem_of(error, path);
   }
-  return {.path = path, .width = size.width, .height = size.height, .coco_id = picture.id};
-}
-
-bool overshoots(const Box& box, float width, float height) {
-  return box.x1 < -kOvershoot * width || box.y1 < -kOvershoot * height || box.x2 > (1 + kOvershoot) * width ||
-         box.y2 > (1 + kOvershoot) * height;
+  return {.path = path};
 }
 
 // Returns how many.
@@ -111,18 +114,18 @@ int drop_duplicates(std::vector<Annotation>& annotations) {
 void CocoReader::adopt_names(const CocoJson& json, const fs::path& file) {
   for (const int index : in_order_of_id(json.categories)) {
     const CocoJson::Category& category = json.categories[index];
-    if (!is_heading(category, json)) names_.push_back(name_of(category));
+    if (!is_heading(category, json)) classes_.names.push_back(name_of(category));
   }
-  if (names_.empty())
+  if (classes_.names.empty())
     fail(ErrorKind::data, "{}: there are no 'categories'. List each with its 'id' and 'name'.", file.string());
-  names_file_ = file.string();
+  classes_.file = file.string();
 }
 
 std::vector<int> CocoReader::classes_of(const CocoJson& json, const fs::path& file) {
   // Categories of one name take the classes of that name in order, and any more share the last.
   std::map<std::string, std::deque<int>> by_name;
-  for (int id = 0; id < std::ssize(names_); ++id) by_name[names_[id]].push_back(id);
-  std::vector<std::string> ids(names_.size());
+  for (int id = 0; id < std::ssize(classes_.names); ++id) by_name[classes_.names[id]].push_back(id);
+  std::vector<std::string> ids(classes_.names.size());
   std::vector<int> classes(json.categories.size(), -1);
   for (const int index : in_order_of_id(json.categories)) {
     const CocoJson::Category& category = json.categories[index];
@@ -138,13 +141,13 @@ std::vector<int> CocoReader::classes_of(const CocoJson& json, const fs::path& fi
   for (size_t index = 0; index < classes.size(); ++index) {
     const CocoJson::Category& category = json.categories[index];
     if (classes[index] >= 0 || !category.used) continue;
-    add_problem(problems_, [&] {
-      if (!category.listed)
-        return fmt::format("{}: annotations have the category_id {}, which 'categories' lacks. Add it there.",
-                           file.string(), category.id);
-      return fmt::format("{}: the category '{}' has boxes, but is no class of {}. Add it there.{}", file.string(),
-                         name_of(category), names_file_, did_you_mean(name_of(category), names_));
-    });
+    findings_.errors.add(
+        {file.string(), 0,
+         category.listed
+             ? fmt::format("the category '{}' has boxes, but is no class of {}. Add it there.{}", name_of(category),
+                           classes_.file, did_you_mean(name_of(category), classes_.names))
+             : fmt::format("annotations have the category_id {}, which 'categories' lacks. Add it there.",
+                           category.id)});
   }
   return classes;
 }
@@ -153,88 +156,89 @@ Split CocoReader::read_images(std::string_view split, const CocoJson& json, std:
                               const CocoSource& source) {
   const fs::path folder = choose_folder(json, pictures, source);
   Split images(pictures.size());
-  std::vector<std::string> errors(pictures.size());
+  std::vector<Problem> problems(pictures.size());
   for_each_with_progress(fmt::format("Scanning {}", split), pictures.size(), [&](size_t i) {
-    try {
-      images[i] = read_picture(json.pictures[pictures[i]], folder, source.annotations);
-    } catch (const Error& error) {
-      errors[i] = error.what();
-    }
+    images[i] = read_picture(json.pictures[pictures[i]], folder, source.annotations, probe_, problems[i]);
   });
-  for (const std::string& error : errors) {
-    if (!error.empty()) add_problem(problems_, [&] { return error; });
+  for (Problem& problem : problems) {
+    if (!problem.message.empty()) findings_.errors.add(std::move(problem));
   }
   return images;
 }
 
-void CocoReader::add_objects(std::string_view split, const CocoJson& json, std::span<const int> pictures,
+void CocoReader::add_objects(std::string_view split, CocoJson& json, std::span<const int> pictures,
                              const fs::path& file, Split& images) {
   const std::vector<int> classes = classes_of(json, file);
   std::vector<LabelledImage*> image_of(json.pictures.size());
   for (size_t i = 0; i < pictures.size(); ++i) image_of[pictures[i]] = &images[i];
 
-  Tally orphans{"annotations of images that are not listed, dropped"};
-  Tally without_area{"boxes with no area dropped"};
-  Tally duplicates{"duplicate boxes dropped"};
   for (const CocoJson::Object& object : json.objects) {
-    const auto place = [&] { return fmt::format("{}: annotations[{}]", file.string(), object.index); };
+    const auto note = [&](const Oddity& oddity) {
+      findings_.note(split, oddity, file, 0, fmt::format("annotations[{}]: {}", object.index, oddity.one));
+    };
     LabelledImage* image = image_of[object.picture];
-    if (image == nullptr) orphans.add(1, place());
+    bool& faulty = json.pictures[object.picture].faulty;
+    if (image == nullptr) note(kUnlisted);
+    faulty = faulty || classes[object.category] < 0;
     if (image == nullptr || image->width == 0 || classes[object.category] < 0) continue;
     const auto width = static_cast<float>(image->width);
     const auto height = static_cast<float>(image->height);
     const Box box = object.box.clipped(width, height);
     if (overshoots(object.box, width, height)) {
-      add_problem(problems_, [&] {
-        return fmt::format(
-            "{}: the box [{:g}, {:g}, {:g}, {:g}] reaches well outside its image of {}x{}. A bbox is [x, y, width, "
-            "height], not two corners.",
-            place(), object.box.x1, object.box.y1, object.box.width(), object.box.height(), width, height);
-      });
+      faulty = true;
+      findings_.errors.add(
+          {file.string(), 0,
+           fmt::format("annotations[{}]: the box [{:g}, {:g}, {:g}, {:g}] reaches well outside its image of {}x{}. A "
+                       "bbox is [x, y, width, height], not two corners.",
+                       object.index, object.box.x1, object.box.y1, object.box.width(), object.box.height(), width,
+                       height)});
     } else if (box.area() > 0) {
       image->annotations.push_back({box, classes[object.category], object.crowd});
     } else {
-      without_area.add(1, place());
+      note(kWithoutArea);
     }
   }
   for (LabelledImage& image : images) {
-    duplicates.add(drop_duplicates(image.annotations), image.path.string());
+    for (int count = drop_duplicates(image.annotations); count > 0; --count)
+      findings_.note(split, kDuplicate, image.path);
     image.annotations.shrink_to_fit();
   }
-  // A test split's labels are often kept secret.
-  if (orphans.count == std::ssize(json.objects) && split != "test") {
-    problems_.push_back(
-        {fmt::format("{}: no annotation has the 'image_id' of a listed image. Use a file with boxes.", file.string())});
-  }
-  for (const Tally& tally : {orphans, without_area, duplicates}) tally.report(split, warnings_);
 }
 
 Split CocoReader::read(std::string_view split, const CocoSource& source) {
   const fs::path& file = source.annotations;
-  const CocoJson json = parse_coco_json(file, problems_);
+  CocoJson json = parse_coco_json(file, findings_);
   const std::vector<int> pictures = in_order_of_id(json.pictures);
-  // Each entry was faulty.
-  if (pictures.empty()) fail_on(problems_);
-  if (names_.empty()) adopt_names(json, file);
+  if (pictures.empty()) fail(ErrorKind::data, "{}: no entry of 'images' can be used.", file.string());
+  if (classes_.names.empty()) adopt_names(json, file);
   Split images = read_images(split, json, pictures, source);
   add_objects(split, json, pictures, file, images);
+
+  // A test split's labels are often kept secret.
+  if (split != "test" && std::ranges::none_of(pictures, [&](int index) { return json.pictures[index].used; }))
+    findings_.blockers.add(
+        {file.string(), 0, "no annotation has the 'image_id' of a listed image. Use a file with boxes."});
   const auto is_tiny = [](const CocoJson::Object& object) { return std::max(object.box.x2, object.box.y2) < 2; };
   if (!json.objects.empty() && std::ranges::all_of(json.objects, is_tiny)) {
-    problems_.push_back({fmt::format(
-        "{}: the boxes look like shares of the image, but a bbox is in pixels. Multiply them by its width and height.",
-        file.string())});
+    findings_.blockers.add(
+        {file.string(), 0,
+         "the boxes look like shares of the image, but a bbox is in pixels. Multiply them by its width and height."});
   }
-  return images;
+  Split usable;
+  usable.reserve(images.size());
+  for (size_t i = 0; i < images.size(); ++i) {
+    if (images[i].width == 0 || json.pictures[pictures[i]].faulty) {
+      findings_.skipped.push_back(images[i].path.string());
+    } else {
+      usable.push_back(std::move(images[i]));
+    }
+  }
+  return usable;
 }
 
 void CocoReader::read_names(const CocoSource& source) {
-  std::vector<Problem> later;
+  Findings later;
   adopt_names(parse_coco_json(source.annotations, later), source.annotations);
-}
-
-void CocoReader::finish() const {
-  fail_on(problems_);
-  for (const std::string& warning : warnings_) log::warn("{}", warning);
 }
 
 }  // namespace yolamp

@@ -3,39 +3,18 @@
 #include <algorithm>
 #include <span>
 
-#include "common/log.h"
 #include "common/text.h"
-#include "data/dataset.h"
+#include "data/readers/class_names.h"
+#include "data/readers/coco_layout.h"
+#include "data/readers/image_lists.h"
 #include "data/readers/paths.h"
 
 namespace yolamp {
 namespace fs = std::filesystem;
 namespace {
 
-constexpr int kMostClasses = 100'000;
-
-fs::path find_yaml(const fs::path& data) {
-  if (!is_present(data)) {
-    std::vector<std::string> near{std::string(kShapesDataset)};
-    for (std::string& name : yaml_files_in(data.has_parent_path() ? data.parent_path() : ".")) {
-      near.push_back(std::move(name));
-    }
-    fail(ErrorKind::data,
-         "{}: there is no such file or folder. --data takes a data YAML, a COCO JSON, their folder, or '{}'.{}",
-         data.string(), kShapesDataset, did_you_mean(data.filename().string(), near));
-  }
-  if (!is_folder(data)) return data;
-  const std::vector<std::string> names = yaml_files_in(data);
-  if (std::ranges::count(names, "data.yaml") != 0) return data / "data.yaml";
-  if (names.size() == 1) return data / names.front();
-  if (names.empty()) {
-    fail(ErrorKind::data,
-         "{}: this folder has no data.yaml, and no COCO JSON in a known layout. Give the JSON to --data, or write a "
-         "data.yaml with the keys 'train', 'val' and 'names'.",
-         data.string());
-  }
-  fail(ErrorKind::data, "{}: this folder has no data.yaml, but has {}. Give one of them to --data.", data.string(),
-       join(names));
+Problem problem_at(const Yaml& value, const std::string& message) {
+  return problem_of(Error(ErrorKind::data, value.where() + ": " + message));
 }
 
 std::span<const Yaml> one_or_many(const Yaml& value) {
@@ -67,38 +46,48 @@ std::vector<std::string> names_from_map(const Yaml& map) {
 
 }  // namespace
 
-std::vector<std::string> yaml_files_in(const fs::path& folder) {
-  std::vector<std::string> names;
-  std::error_code error;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
-    const std::string name = entry.path().filename().string();
-    const std::string extension = lower_case(entry.path().extension().string());
-    if (!name.starts_with('.') && (extension == ".yaml" || extension == ".yml")) names.push_back(name);
-  }
-  std::ranges::sort(names);
-  return names;
-}
-
-DataYaml::DataYaml(const std::string& data, const std::string& root)
-    : file_(find_yaml(data)), yaml_(Yaml::load(file_, ErrorKind::data)) {
+DataYaml::DataYaml(fs::path file, const fs::path& root, Findings& findings)
+    : file_(std::move(file)), yaml_(Yaml::load(file_, ErrorKind::data)) {
   if (!yaml_.is_map()) yaml_.fail("this is not a data YAML, which has the keys 'train', 'val' and 'names'.");
   if (root.empty()) {
-    choose_root();
-  } else if (is_folder(root)) {
-    roots_ = {fs::absolute(root)};
+    choose_root(findings);
   } else {
-    fail(ErrorKind::data, "--data-root {}: there is no such folder.", root);
+    roots_ = {fs::absolute(root)};
   }
 }
 
 const Yaml* DataYaml::find_split(std::string_view split) const {
   const Yaml* value = yaml_.find(split);
-  if (value == nullptr && split == "val") value = yaml_.find("valid");
+  for (const std::string_view other : {"valid", "validation"}) {
+    if (value == nullptr && split == "val") value = yaml_.find(other);
+  }
   return value != nullptr && value->is_scalar() && trim(value->text()).empty() ? nullptr : value;
 }
 
+bool DataYaml::has(std::string_view split) const {
+  const Yaml* value = find_split(split);
+  return value != nullptr && !one_or_many(*value).empty();
+}
+
+void DataYaml::refuse_misspelt(std::string_view split) const {
+  const std::vector<std::string> wanted{std::string(split)};
+  for (const Yaml& key : yaml_.keys()) {
+    const std::string lower = lower_case(key.text());
+    // "Valid" is near to no "val".
+    const bool alias = lower != key.text() && split_named(lower) == split;
+    const std::string hint = key.text() == split ? "" : did_you_mean(alias ? split : key.text(), wanted);
+    if (!hint.empty()) key.fail("there is no '{}' split, but there is '{}'.{}", split, key.text(), hint);
+  }
+}
+
+bool DataYaml::holds_out() const {
+  if (!Layout::holds_out()) return false;
+  refuse_misspelt("val");
+  return true;
+}
+
 // All splits share one root, so that none is taken from a neighbouring data set.
-void DataYaml::choose_root() {
+void DataYaml::choose_root(Findings& findings) {
   const fs::path folder = tidy(fs::absolute(file_).parent_path());
   const Yaml* path = yaml_.find("path");
   if (path != nullptr) roots_ = {folder / typed_path(path->text()), folder.parent_path() / typed_path(path->text())};
@@ -119,42 +108,54 @@ void DataYaml::choose_root() {
   const auto found = std::ranges::find_if(roots_, holds_a_split);
   if (found == roots_.end()) return;
   if (path != nullptr && found + 1 == roots_.end()) {
-    log::warn("{}: the data set is not at '{}', so the YAML's own folder is used.", path->where(), path->text());
+    findings.warnings.push_back(
+        problem_at(*path, fmt::format("the data set is not at '{}', so the YAML's own folder is used.", path->text())));
   }
   roots_ = {*found};
 }
 
-std::vector<std::string> DataYaml::names() const {
-  const Yaml* count = yaml_.find("nc");
-  if (count != nullptr && (count->integer() < 1 || count->integer() > kMostClasses)) {
-    count->fail("nc is {}, but must be from 1 to {}.", count->integer(), with_commas(kMostClasses));
-  }
+Classes DataYaml::listed_classes(const Yaml& given, Findings& findings) const {
+  if (given.is_scalar() && fs::path(given.text()).has_extension())
+    return read_names_file(locate(given, "names file"), findings);
   std::vector<std::string> names;
-  if (count != nullptr && yaml_.find("names") == nullptr) {
-    log::warn("{}: there are no 'names', so the classes are called class0, class1 and so on.", file_.string());
-    for (int id = 0; id < count->integer(); ++id) names.push_back(fmt::format("class{}", id));
-    return names;
-  }
-  const Yaml& given = yaml_.at("names");
   if (given.is_map()) {
     names = names_from_map(given);
   } else if (given.is_list()) {
     for (const Yaml& name : given.items()) names.push_back(name.text());
   }
   if (names.empty()) given.fail("'names' must list the classes, as in names: [cat, dog].");
-  if (count != nullptr && count->integer() != std::ssize(names)) {
-    count->fail("nc is {}, but 'names' has {}. Correct one of them, or remove nc.", count->integer(), names.size());
-  }
   for (size_t id = 0; id < names.size(); ++id) {
     if (!trim(names[id]).empty()) continue;
     names[id] = fmt::format("class{}", id);
-    log::warn("{}: class {} has an empty name, so it is called {}.", given.where(), id, names[id]);
+    findings.warnings.push_back(
+        problem_at(given, fmt::format("class {} has an empty name, so it is called {}.", id, names[id])));
   }
-  return names;
+  return {std::move(names), file_.filename().string()};
 }
 
-fs::path DataYaml::locate(const Yaml& entry, std::string_view split) const {
-  if (trim(entry.text()).empty()) entry.fail("this entry of '{}' is empty. Name a folder, or remove it.", split);
+Classes DataYaml::classes(std::string_view first, Findings& findings) const {
+  const Yaml* given = yaml_.find("names");
+  if (given == nullptr && coco(first)) return {};
+  const Yaml* count = yaml_.find("nc");
+  if (count != nullptr && (count->integer() < 1 || count->integer() > kMostClasses)) {
+    count->fail("nc is {}, but must be from 1 to {}.", count->integer(), with_commas(kMostClasses));
+  }
+  if (given == nullptr) {
+    std::optional<Classes> found = find_classes(*this, roots_.front(), findings);
+    if (found && (count == nullptr || count->integer() == std::ssize(found->names))) return *found;
+    if (count != nullptr) return numbered_classes(count->integer(), file_, findings);
+  }
+  Classes classes = listed_classes(yaml_.at("names"), findings);
+  if (count != nullptr && count->integer() != std::ssize(classes.names)) {
+    findings.blockers.add(
+        problem_at(*count, fmt::format("nc is {}, but 'names' has {}. Correct one of them, or remove nc.",
+                                       count->integer(), classes.names.size())));
+  }
+  return classes;
+}
+
+fs::path DataYaml::locate(const Yaml& entry, std::string_view what) const {
+  if (trim(entry.text()).empty()) entry.fail("this entry of the {} is empty. Name a folder, or remove it.", what);
   std::vector<std::string> tried;
   for (const fs::path& root : roots_) {
     for (const fs::path& place : places_for(entry, root)) {
@@ -162,8 +163,8 @@ fs::path DataYaml::locate(const Yaml& entry, std::string_view split) const {
       if (std::ranges::count(tried, place.string()) == 0) tried.push_back(place.string());
     }
   }
-  entry.fail("cannot find the {} {} '{}'. Tried:\n  {}\nCorrect the path, or give --data-root.", split,
-             is_json_name(entry.text()) ? "annotations" : "images", entry.text(), join(tried, "\n  "));
+  entry.fail("cannot find the {} '{}'. Tried:\n  {}\nCorrect the path, or give --data-root.", what, entry.text(),
+             join(tried, "\n  "));
 }
 
 std::optional<CocoSource> DataYaml::coco(std::string_view split) const {
@@ -177,32 +178,30 @@ std::optional<CocoSource> DataYaml::coco(std::string_view split) const {
   if (entries.size() > 1)
     value->fail("a split in COCO JSON is one file, since the ids of several would clash. Merge them.");
   const Yaml& entry = entries.front();
-  if (!entry.is_map()) return coco_source(locate(entry, split));
+  const std::string annotations = fmt::format("{} annotations", split);
+  if (!entry.is_map()) return coco_source(locate(entry, annotations));
   entry.allow_only(std::vector<std::string>{"images", "annotations"});
-  CocoSource source = coco_source(locate(entry.at("annotations"), split));
-  if (const Yaml* folder = entry.find("images")) source.image_folders = {locate(*folder, split)};
+  CocoSource source = coco_source(locate(entry.at("annotations"), annotations));
+  if (const Yaml* folder = entry.find("images"))
+    source.image_folders = {locate(*folder, fmt::format("{} images", split))};
   return source;
 }
 
-std::vector<fs::path> DataYaml::images(std::string_view split) const {
-  const Yaml* value = find_split(split);
-  if (value == nullptr || one_or_many(*value).empty()) {
-    std::vector<std::string> wanted{std::string(split)};
-    for (const Yaml& key : yaml_.keys()) {
-      const std::string hint = key.text() == split ? "" : did_you_mean(key.text(), wanted);
-      if (!hint.empty()) key.fail("there is no '{}' split, but there is '{}'.{}", split, key.text(), hint);
-    }
+SplitSource DataYaml::source(std::string_view split, Findings& findings) const {
+  if (!has(split)) {
+    refuse_misspelt(split);
     yaml_.fail("there is no '{0}' split. Add a line such as '{0}: images/{0}'.", split);
   }
+  if (std::optional<CocoSource> json = coco(split)) return {std::move(json)};
   std::vector<fs::path> images;
-  for (const Yaml& entry : one_or_many(*value)) {
-    const fs::path place = locate(entry, split);
-    const std::vector<fs::path> found = list_images(place, roots_.front());
+  for (const Yaml& entry : one_or_many(*find_split(split))) {
+    const fs::path place = locate(entry, fmt::format("{} images", split));
+    const std::vector<fs::path> found = list_images(place, roots_.front(), split, findings);
     if (found.empty()) entry.fail("{} has no images (JPEG, PNG, BMP, TIFF or WebP).", place.string());
     images.insert(images.end(), found.begin(), found.end());
   }
   std::ranges::sort(images, {}, &fs::path::native);
-  return images;
+  return {.images = std::move(images)};
 }
 
 }  // namespace yolamp

@@ -4,56 +4,9 @@
 
 #include "common/files.h"
 #include "common/text.h"
-#include "data/images/decode.h"
-#include "data/readers/problems.h"
 
 namespace yolamp {
 namespace fs = std::filesystem;
-namespace {
-
-// Follows symbolic links, except those that lead back into `open_folders`.
-void walk(const fs::path& folder, std::vector<fs::path>& open_folders, std::vector<fs::path>& images) {
-  fs::path real = fs::canonical(folder);
-  if (std::ranges::count(open_folders, real) != 0) return;
-  open_folders.push_back(std::move(real));
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
-    if (entry.path().filename().string().starts_with('.')) continue;
-    std::error_code broken_link;
-    if (entry.is_directory(broken_link)) {
-      walk(entry.path(), open_folders, images);
-    } else if (is_image_name(entry.path())) {
-      images.push_back(entry.path());
-    }
-  }
-  open_folders.pop_back();
-}
-
-std::vector<fs::path> read_list(const fs::path& list, const fs::path& root) {
-  const std::string text = read_text(list, ErrorKind::data);
-  std::vector<fs::path> images;
-  std::vector<Problem> problems;
-  int line = 0;
-  for (const std::string_view row : split(text, '\n')) {
-    ++line;
-    const fs::path path = typed_path(row);
-    if (path.empty() || trim(row).starts_with('#') || path.filename().string().starts_with('.')) continue;
-    if (!is_image_name(path)) {
-      problems.push_back(problem_at(list, line, "this is not the path of an image. A list has one on each line."));
-      continue;
-    }
-    const std::vector<fs::path> places{list.parent_path() / path, root / path, fs::absolute(path)};
-    if (const auto found = std::ranges::find_if(places, is_present); found != places.end()) {
-      images.push_back(tidy(*found));
-    } else {
-      problems.push_back(
-          problem_at(list, line, fmt::format("there is no {}. Correct the line or remove it.", places[0].string())));
-    }
-  }
-  fail_on(problems);
-  return images;
-}
-
-}  // namespace
 
 bool is_present(const fs::path& path) {
   std::error_code error;
@@ -65,8 +18,16 @@ bool is_folder(const fs::path& path) {
   return fs::is_directory(path, error);
 }
 
-fs::path typed_path(std::string_view text) {
+std::string_view trim_spaces(std::string_view text) {
+  constexpr std::string_view kNoBreakSpace = "\xC2\xA0";
   text = trim(text);
+  while (text.starts_with(kNoBreakSpace)) text = trim(text.substr(kNoBreakSpace.size()));
+  while (text.ends_with(kNoBreakSpace)) text = trim(text.substr(0, text.size() - kNoBreakSpace.size()));
+  return text;
+}
+
+fs::path typed_path(std::string_view text) {
+  text = trim_spaces(text);
   if (text.size() >= 2 && text.front() == '"' && text.back() == '"') text = text.substr(1, text.size() - 2);
   std::string path(text);
   std::ranges::replace(path, '\\', '/');
@@ -82,31 +43,47 @@ fs::path tidy(const fs::path& path) {
   return same ? normal : path;
 }
 
-std::vector<fs::path> list_images(const fs::path& place, const fs::path& root) {
-  if (!is_folder(place)) return is_image_name(place) ? std::vector{place} : read_list(place, root);
-  std::vector<fs::path> open_folders;
-  std::vector<fs::path> images;
-  try {
-    walk(place, open_folders, images);
-  } catch (const fs::filesystem_error& error) {
-    fail(ErrorKind::data, "{}: cannot list this folder: {}.", (error.path1().empty() ? place : error.path1()).string(),
-         error.code().message());
-  }
-  return images;
+bool has_extension(const fs::path& path, std::span<const std::string_view> extensions) {
+  return !path.filename().string().starts_with('.') &&
+         std::ranges::count(extensions, lower_case(path.extension().string())) > 0;
 }
 
-std::vector<fs::path> label_places(const fs::path& image) {
-  constexpr std::string_view kImages = "/images/";
-  const std::string beside = fs::path(image).replace_extension(".txt").string();
-  const std::string lower = lower_case(beside);
-  std::vector<fs::path> places;
-  for (size_t at = lower.rfind(kImages); at != std::string::npos;
-       at = at == 0 ? std::string::npos : lower.rfind(kImages, at - 1)) {
-    places.emplace_back(std::string(beside).replace(at, kImages.size(), "/labels/"));
-    if (beside[at + 1] == 'I') places.emplace_back(std::string(beside).replace(at, kImages.size(), "/Labels/"));
+std::vector<fs::path> entries_of(const fs::path& folder) {
+  std::vector<fs::path> entries;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error); entry != fs::directory_iterator(); entry.increment(error)) {
+    if (!entry->path().filename().string().starts_with('.')) entries.push_back(entry->path());
   }
-  places.emplace_back(beside);
-  return places;
+  std::ranges::sort(entries, {}, &fs::path::native);
+  return entries;
+}
+
+std::vector<fs::path> files_in(const fs::path& folder, std::span<const std::string_view> extensions) {
+  std::vector<fs::path> files = entries_of(folder);
+  std::erase_if(files, [&](const fs::path& file) { return !has_extension(file, extensions) || is_folder(file); });
+  return files;
+}
+
+fs::path child_named(const fs::path& folder, std::string_view name) {
+  if (is_present(folder / name)) return folder / name;
+  const std::string lower = lower_case(name);
+  for (const fs::path& entry : entries_of(folder)) {
+    if (lower_case(entry.filename().string()) == lower) return entry;
+  }
+  return {};
+}
+
+fs::path find_tail(const fs::path& folder, const fs::path& path) {
+  constexpr size_t kMostFolders = 32;
+  fs::path tail;
+  fs::path found;
+  size_t folders = 0;
+  for (fs::path rest = path; rest.has_relative_path() && folders++ <= kMostFolders; rest = rest.parent_path()) {
+    if (rest.filename() == "..") break;
+    tail = tail.empty() ? rest.filename() : rest.filename() / tail;
+    if (!tail.empty() && is_present(folder / tail)) found = tidy(folder / tail);
+  }
+  return found;
 }
 
 }  // namespace yolamp

@@ -2,35 +2,97 @@
 
 #include <algorithm>
 
-#include "common/error.h"
+#include "common/log.h"
 #include "common/text.h"
 
 namespace yolamp {
+namespace {
 
-Problem problem_at(const std::filesystem::path& file, int line, std::string_view message) {
-  return {fmt::format("{}:{}: {}", file.string(), line, message)};
-}
-
-void Tally::add(int times, const std::string& place) {
-  if (count == 0 && times > 0) first = place;
-  count += times;
-}
-
-void Tally::report(std::string_view split, std::vector<std::string>& warnings) const {
-  if (count > 0) warnings.push_back(fmt::format("{}: {}: {} (first: {}).", split, what, with_commas(count), first));
-}
-
-void fail_on(std::span<const Problem> problems, std::string_view hint) {
-  if (problems.empty()) return;
+std::string listing(const Findings& findings) {
   std::vector<std::string> lines;
-  if (problems.size() > 1)
-    lines.push_back(fmt::format("The data set has {} problems:", with_commas(std::ssize(problems))));
-  for (const Problem& problem : problems.first(std::min(problems.size(), kMostListedProblems)))
-    lines.push_back(problem.text);
-  if (problems.size() > kMostListedProblems)
-    lines.push_back(fmt::format("... and {} more.", problems.size() - kMostListedProblems));
-  if (!hint.empty()) lines.emplace_back(hint);
-  throw Error(ErrorKind::data, join(lines, "\n"));
+  for (const ProblemList* list : {&findings.blockers, &findings.errors}) {
+    for (const Problem& problem : list->kept) {
+      if (lines.size() < kMostListedProblems) lines.push_back(problem.text());
+    }
+  }
+  const int64_t more = findings.blockers.count + findings.errors.count - std::ssize(lines);
+  if (more > 0) {
+    lines.push_back(fmt::format("... and {} more. 'yolamp check-data --json' lists up to {}, and every image affected.",
+                                with_commas(more), with_commas(kMostKeptProblems)));
+  }
+  return join(lines, "\n");
+}
+
+std::string counted(int64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", with_commas(count), noun, count == 1 ? "" : "s");
+}
+
+void log_skipped(const Findings& findings) {
+  const std::span<const std::string> images = findings.skipped;
+  log::warn("--skip-bad leaves out {}, for {}:\n{}\nSkipped:\n  {}{}", counted(std::ssize(images), "image"),
+            counted(findings.errors.count, "problem"), listing(findings),
+            join(images.first(std::min(images.size(), kMostListedProblems)), "\n  "),
+            images.size() > kMostListedProblems ? "\n  ..." : "");
+}
+
+}  // namespace
+
+std::string Problem::place() const { return line > 0 ? fmt::format("{}:{}", file, line) : file; }
+
+std::string Problem::text() const { return file.empty() ? message : place() + ": " + message; }
+
+Problem problem_of(const Error& error, const std::filesystem::path& file) {
+  const std::string text = error.what();
+  const size_t known = text.starts_with(file.native()) ? file.native().size() : 0;
+  const size_t end = text.find(": ", known);
+  if (end == std::string::npos) return {file.string(), 0, text};
+  Problem problem{text.substr(0, end), 0, text.substr(end + 2)};
+  const size_t colon = problem.file.rfind(':');
+  if (colon == std::string::npos || colon < known) return problem;
+  if (const std::optional<int64_t> line = parse_integer(problem.file.substr(colon + 1))) {
+    problem.line = static_cast<int>(*line);
+    problem.file.resize(colon);
+  }
+  return problem;
+}
+
+std::string printable(std::string_view text, size_t most) {
+  std::string shown(text.substr(0, most));
+  std::ranges::replace_if(
+      shown, [](char letter) { return static_cast<unsigned char>(letter) < ' '; }, '?');
+  return shown;
+}
+
+void ProblemList::add(Problem problem) {
+  if (has_room()) kept.push_back(std::move(problem));
+  ++count;
+}
+
+void Findings::note(std::string_view split, const Oddity& oddity, const std::filesystem::path& file, int line,
+                    std::string message) {
+  auto tally = std::ranges::find_if(
+      tallies, [&](const Tally& other) { return other.split == split && other.oddity.kind == oddity.kind; });
+  if (tally == tallies.end()) tally = tallies.insert(tally, {std::string(split), oddity});
+  tally->cases.add({file.string(), line, message.empty() ? std::string(oddity.one) : std::move(message)});
+}
+
+void Findings::conclude(bool skip_bad) const {
+  for (const Problem& warning : warnings) log::warn("{}", warning.text());
+  for (const auto& [split, oddity, cases] : tallies) {
+    const Problem& first = cases.kept.front();
+    log::warn("{}: {}: {} (first: {}).", split, oddity.many, with_commas(cases.count),
+              first.message == oddity.one ? first.place() : first.text().substr(0, first.text().size() - 1));
+  }
+  if (!stops(skip_bad)) {
+    if (errors.count > 0) log_skipped(*this);
+    return;
+  }
+  const int64_t count = blockers.count + errors.count;
+  fail(ErrorKind::data, "{}{}{}", count > 1 ? fmt::format("The data set has {}:\n", counted(count, "problem")) : "",
+       listing(*this),
+       blockers.count > 0 ? ""
+                          : fmt::format("\nTo go on without the {} affected, give --skip-bad.",
+                                        counted(std::ssize(skipped), "image")));
 }
 
 }  // namespace yolamp

@@ -14,9 +14,6 @@
 namespace yolamp {
 namespace {
 
-// How far outside 0 to 1 a number may lie and still count as a slip of the mouse.
-constexpr double kOvershoot = 0.1;
-
 std::vector<std::string> fields_of(std::string_view row) {
   std::string text(row);
   constexpr std::string_view kNoBreakSpace = "\xC2\xA0";
@@ -38,14 +35,6 @@ std::vector<std::string> fields_of(std::string_view row) {
   return fields;
 }
 
-// Keeps a binary file from garbling the terminal.
-std::string printable(std::string_view field) {
-  std::string text(field.substr(0, 40));
-  std::ranges::replace_if(
-      text, [](char letter) { return static_cast<unsigned char>(letter) < ' '; }, '?');
-  return text;
-}
-
 class Parser {
  public:
   Parser(const std::filesystem::path& file, int width, int height, const LabelRules& rules)
@@ -63,7 +52,7 @@ class Parser {
  private:
   template <class... Args>
   std::nullopt_t reject(fmt::format_string<Args...> format, Args&&... args) {
-    result_.problems.push_back(problem_at(file_, line_, fmt::format(format, std::forward<Args>(args)...)));
+    result_.reject({file_.string(), line_, fmt::format(format, std::forward<Args>(args)...)});
     return std::nullopt;
   }
 
@@ -74,9 +63,9 @@ class Parser {
     const std::optional<Box> box = read_box(std::span(*numbers).subspan(1));
     if (!class_id || !box) return;
     if (box->width() <= 0 || box->height() <= 0) {
-      ++result_.without_area;
+      result_.without_area.push_back(line_);
     } else if (!seen_.emplace(*class_id, box->x1, box->y1, box->x2, box->y2).second) {
-      ++result_.duplicates;
+      result_.duplicates.push_back(line_);
     } else {
       result_.annotations.push_back({.box = *box, .class_id = *class_id});
     }
@@ -90,7 +79,8 @@ class Parser {
         return reject("'{}' is not a number. A row is 'class x y width height', with the class as its index.",
                       printable(field));
       }
-      if (!std::isfinite(*number)) return reject("'{}' is not a finite number. Correct the row or remove it.", field);
+      if (!std::isfinite(*number))
+        return reject("'{}' is not a finite number. Correct the row or remove it.", printable(field));
       numbers.push_back(*number);
     }
     if (numbers.size() < 5) {

@@ -2,10 +2,8 @@
 
 #include <filesystem>
 #include <string_view>
-#include <vector>
 
-#include "common/boxes.h"
-#include "data/readers/problems.h"
+#include "data/readers/label_file.h"
 
 namespace yolamp {
 
@@ -13,14 +11,6 @@ struct LabelRules {
   int classes = 0;
   bool single_class = false;  // any id is accepted, and becomes 0
   std::string names_file;     // for messages
-};
-
-struct LabelFile {
-  std::vector<Annotation> annotations;
-  std::vector<Problem> problems;
-  int duplicates = 0, without_area = 0;  // rows that were dropped
-  bool uses_class_zero = false;
-  bool uses_class_past_last = false;  // the id that equals the class count
 };
 
 // Rows of `class x y w h [confidence]` or `class x1 y1 x2 y2 x3 y3 ...`, in shares of an image of `width` by `height`.

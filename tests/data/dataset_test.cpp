@@ -52,7 +52,7 @@ TEST(Labels, ThatAreWrongGetTheirLineAndCause) {
            {"0 0.5 0.5 -0.05 0.1", "must be positive"}}) {
     const LabelFile file = parse("0 0.5 0.5 0.1 0.1\n\n" + row);
     ASSERT_EQ(file.problems.size(), 1) << row;
-    EXPECT_TRUE(contains(file.problems[0].text, {"a.txt:3: ", cause}));
+    EXPECT_TRUE(contains(file.problems[0].text(), {"a.txt:3: ", cause}));
   }
 }
 
@@ -149,7 +149,8 @@ TEST_F(Layout, ExplainsAYamlThatDoesNotFitIt) {
   EXPECT_TRUE(refuses("names: [a]\npath: x\ntrain: imgs", {"data.yaml:3: ", "set/x/imgs", "set/imgs"}));
   EXPECT_TRUE(refuses("names: [a]\ntrain: empty", {"data.yaml:2: ", "has no images"}));
   EXPECT_TRUE(refuses("names: [a]\ntrain: list.txt", {"list.txt:2: ", "gone.png"}));
-  EXPECT_TRUE(refuses("names: [a]\ntrain: images", {"no 'val' split"}));
+  add("set/images/a.png", "set/labels/a.txt");
+  EXPECT_TRUE(refuses("names: [a]\ntrain: images", {"no 'val' split", "too few"}));
   EXPECT_TRUE(refuses("names: [a]\ntrian: images", {"data.yaml:2: ", "Did you mean 'train'?"}));
   EXPECT_TRUE(refuses("names: [a]\nnc: 2", {"data.yaml:2: ", "nc is 2", "has 1"}));
   EXPECT_TRUE(refuses("names:\n  1: a\n  2: b", {"data.yaml:3: ", "0 to 1"}));

@@ -14,7 +14,7 @@ namespace {
 
 std::string usage(std::span<const Command> commands) {
   std::string text = "yolamp trains YOLO detectors.\n\nUsage: yolamp COMMAND [FLAGS]\n\n";
-  for (const Command& command : commands) text += fmt::format("  {:<8} {}\n", command.name, command.summary);
+  for (const Command& command : commands) text += fmt::format("  {:<10} {}\n", command.name, command.summary);
   return text + "\n'yolamp COMMAND --help' lists a command's flags.\n";
 }
 
@@ -25,8 +25,8 @@ void print(const std::string& text) {
 
 // What goes to standard output.
 std::string dispatch(const std::vector<std::string>& arguments) {
-  const std::vector<Command> commands{train_command(),  val_command(),   detect_command(),
-                                      export_command(), bench_command(), doctor_command()};
+  const std::vector<Command> commands{train_command(),      val_command(),   detect_command(), export_command(),
+                                      check_data_command(), bench_command(), doctor_command()};
   if (arguments.empty()) fail(ErrorKind::usage, "a command is needed.\n{}", usage(commands));
   const std::string& name = arguments.front();
   if (name == "--help" || name == "-h" || name == "help") return usage(commands);

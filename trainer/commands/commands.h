@@ -24,6 +24,7 @@ Command train_command();
 Command val_command();
 Command detect_command();
 Command export_command();
+Command check_data_command();
 Command bench_command();
 Command doctor_command();
 

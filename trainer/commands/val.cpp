@@ -22,8 +22,9 @@ constexpr std::string_view kInRunFolder = "PROJECT/NAME/predictions.json";
 
 constexpr auto kSpecs = std::to_array<OptionSpec>({
     {"weights", one, "", "Our .safetensors, or a YOLOv5 or Ultralytics .pt"},
-    {"data", one, "", "A data YAML, a COCO JSON, or a folder that holds either; 'shapes' is built in"},
+    {"data", one, "", "A data YAML, a folder, a COCO JSON or a Darknet .data file; 'shapes' is built in"},
     {"data_root", one, "", "Overrides the data YAML's path:"},
+    {"skip_bad", flag, "", "Leaves out the images that have errors, and lists them"},
     {"task", one, "val", "The split: val, test or train"},
     {"imgsz", one, "", "The long side of an image, in pixels; by default the trained size, else 640",
      "--img,--img-size"},
@@ -122,8 +123,8 @@ Output val(const OptionValues& values) {
       graph, values.flag("imgsz") ? values.integer("imgsz", 1, kMaxImageSize) : inference.trained_size());
   ValidationOptions options{.nms = read_nms(values, nms_options(graph.head.kind)), .single_class = single_class};
 
-  const Dataset dataset =
-      load_dataset({values.text("data"), values.text("data_root"), task == 0, task == 1, task == 2, single_class});
+  const Dataset dataset = load_dataset({values.text("data"), values.text("data_root"), task == 0, task == 1, task == 2,
+                                        single_class, values.flag("skip_bad")});
   const Split& split = task == 0 ? dataset.train : task == 1 ? dataset.val : dataset.test;
   if (!single_class) options.match = pair_classes(inference.model, values.text("data"), dataset.names, split);
   options.images_at_once = inference.images_at_once(image_size, std::min(batch_size, static_cast<int>(split.size())));

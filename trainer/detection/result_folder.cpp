@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/files.h"
+#include "data/readers/label_file.h"
 #include "data/readers/paths.h"
 #include "trainer/run/run_folder.h"
 
@@ -46,7 +47,8 @@ ResultFolder::ResultFolder(SaveOptions options, std::span<const Source> sources,
   if (!options_.exist_ok) return;
   for (const Source& source : sources) {
     inputs_.insert(real_path(source.path));
-    for (const fs::path& labels : label_places(fs::absolute(source.path))) inputs_.insert(real_path(labels));
+    for (const fs::path& labels : label_places(fs::absolute(source.path), LabelFormat::yolo))
+      inputs_.insert(real_path(labels));
   }
   inputs_.erase("");
   for (const Source& source : sources) {

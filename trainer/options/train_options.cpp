@@ -15,8 +15,9 @@ using enum OptionSpec::Arity;
 constexpr int kAny = std::numeric_limits<int>::max();
 
 constexpr auto kSpecs = std::to_array<OptionSpec>({
-    {"data", one, "shapes", "A data YAML, a COCO JSON, or a folder that holds either; 'shapes' is built in"},
+    {"data", one, "shapes", "A data YAML, a folder, a COCO JSON or a Darknet .data file; 'shapes' is built in"},
     {"data_root", one, "", "Overrides the data YAML's path:"},
+    {"skip_bad", flag, "", "Leaves out the images that have errors, and lists them"},
     {"weights", one, "", "Our .safetensors, or a YOLOv5 or Ultralytics .pt; without it, training starts from scratch"},
     {"cfg", one, "", "A model YAML or a built-in name; by default the weights' own, else yolov5n"},
     {"hyp", one, "", "A hyperparameter YAML or a built-in name; by default the family's own"},
@@ -115,7 +116,8 @@ TrainOptions read_train_options(const OptionValues& values) {
       .hyp_overrides = values.words("set"),
       .dataset = {.data = values.text("data"),
                   .root = values.text("data_root"),
-                  .single_class = values.flag("single_cls")},
+                  .single_class = values.flag("single_cls"),
+                  .skip_bad = values.flag("skip_bad")},
       .device = {.device = values.text("device"), .deterministic = values.flag("deterministic")},
       .amp = {read_amp_mode(values), values.flag("amp_strict"), !values.flag("no_self_check")},
       .allow_tf32 = !values.flag("no_tf32"),

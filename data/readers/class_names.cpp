@@ -1,0 +1,135 @@
+#include "data/readers/class_names.h"
+
+#include <algorithm>
+#include <array>
+#include <functional>
+#include <mutex>
+#include <set>
+
+#include "common/files.h"
+#include "common/text.h"
+#include "data/parallel.h"
+#include "data/readers/paths.h"
+#include "data/readers/voc_labels.h"
+#include "data/readers/yolo_labels.h"
+
+namespace yolamp {
+namespace fs = std::filesystem;
+namespace {
+
+// Best first. Any other *.names comes after them.
+constexpr auto kNamesFiles = std::to_array<std::string_view>(
+    {"classes.txt", "obj.names", "_darknet.labels", "labels.txt", "label_list.txt", "predefined_classes.txt"});
+
+size_t rank_of(const fs::path& file) {
+  const std::string name = lower_case(file.filename().string());
+  const size_t rank = std::ranges::find(kNamesFiles, name) - kNamesFiles.begin();
+  return rank < kNamesFiles.size() || name.ends_with(".names") ? rank : std::string::npos;
+}
+
+fs::path names_file_in(const fs::path& folder) {
+  const std::vector<fs::path> entries = entries_of(folder);
+  const auto best = std::ranges::min_element(entries, {}, rank_of);
+  return best != entries.end() && is_names_file(*best) ? *best : fs::path();
+}
+
+// What is wrong with a split is reported when it is read.
+std::vector<fs::path> all_images(const Layout& layout) {
+  std::vector<fs::path> images;
+  for (const std::string_view split : {"train", "val", "test"}) {
+    if (!layout.has(split)) continue;
+    Findings later;
+    try {
+      std::ranges::move(layout.source(split, later).images, std::back_inserter(images));
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::data || split == "train") throw;
+    }
+  }
+  return images;
+}
+
+void for_each_label(const std::vector<fs::path>& images, LabelFormat format,
+                    const std::function<void(const std::string&)>& read) {
+  for_each_with_progress("Finding the classes", images.size(), [&](size_t i) {
+    const fs::path file = find_label(images[i], format);
+    try {
+      if (!file.empty()) read(read_text(file, ErrorKind::data));
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::data) throw;
+    }
+  });
+}
+
+}  // namespace
+
+bool is_names_file(const fs::path& file) { return rank_of(file) != std::string::npos; }
+
+Classes read_names_file(const fs::path& file, Findings& findings) {
+  const std::string text = read_text(file, ErrorKind::data);
+  Classes classes{.file = file.filename().string()};
+  int line = 0;
+  int blank = 0;  // the first such line after a name
+  for (const std::string_view row : split(text, '\n')) {
+    ++line;
+    const std::string_view name = trim_spaces(row);
+    if (name.empty() && blank == 0 && !classes.names.empty()) blank = line;
+    if (name.empty()) continue;
+    if (blank > 0) {
+      findings.warnings.push_back({file.string(), blank, "blank lines between the names are not counted as classes."});
+      blank = -1;
+    }
+    classes.names.emplace_back(name);
+  }
+  if (classes.names.empty() || std::ssize(classes.names) > kMostClasses) {
+    fail(ErrorKind::data, "{}: this has {} names, but must have from 1 to {}: one class on each line.", file.string(),
+         classes.names.size(), with_commas(kMostClasses));
+  }
+  return classes;
+}
+
+Classes numbered_classes(int count, const fs::path& file, Findings& findings) {
+  findings.warnings.push_back(
+      {file.string(), 0,
+       "there are no 'names' and no classes.txt, so the classes are called class0, class1 and so on."});
+  Classes classes{.file = file.filename().string()};
+  for (int id = 0; id < count; ++id) classes.names.push_back(fmt::format("class{}", id));
+  return classes;
+}
+
+std::optional<Classes> find_classes(const Layout& layout, const fs::path& root, Findings& findings) {
+  if (const fs::path file = names_file_in(root); !file.empty()) return read_names_file(file, findings);
+  const std::vector<fs::path> images = all_images(layout);
+  if (images.empty()) return std::nullopt;
+  for (const fs::path& place : label_places(images.front(), LabelFormat::yolo)) {
+    for (const fs::path& folder : {place.parent_path(), place.parent_path().parent_path()}) {
+      // Of what lies above the data set, only its own labels count.
+      const bool above = folder.lexically_relative(root).native().starts_with("..");
+      const fs::path file = above && folder.filename() != "labels" ? fs::path() : names_file_in(folder);
+      if (!file.empty()) return read_names_file(file, findings);
+    }
+  }
+  if (!any_has_label(images, LabelFormat::voc)) return std::nullopt;
+  std::set<std::string> names;
+  std::mutex mutex;
+  for_each_label(images, LabelFormat::voc, [&](const std::string& text) {
+    const std::vector<std::string> found = voc_names(text);
+    const std::scoped_lock lock(mutex);
+    names.insert(found.begin(), found.end());
+  });
+  // Reading the files will tell what is wrong with them.
+  if (names.empty()) names = {"class0"};
+  return Classes{{names.begin(), names.end()}, "the .xml labels", true};
+}
+
+int count_yolo_classes(const Layout& layout) {
+  int count = 1;
+  std::mutex mutex;
+  for_each_label(all_images(layout), LabelFormat::yolo, [&](const std::string& text) {
+    const LabelFile labels = parse_yolo_labels(text, {}, 1, 1, {.classes = kMostClasses});
+    const std::scoped_lock lock(mutex);
+    for (const Annotation& annotation : labels.annotations) count = std::max(count, annotation.class_id + 1);
+  });
+  return count;
+}
+
+}  // namespace yolamp

@@ -1,0 +1,92 @@
+#include "data/readers/darknet_data.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "common/files.h"
+#include "common/text.h"
+#include "data/readers/class_names.h"
+#include "data/readers/image_lists.h"
+#include "data/readers/paths.h"
+
+namespace yolamp {
+namespace fs = std::filesystem;
+namespace {
+
+// Without a comment after it.
+std::string_view value_in(std::string_view text) {
+  for (const std::string_view mark : {" #", "\t#", " ;", "\t;"}) text = text.substr(0, text.find(mark));
+  text = trim_spaces(text);
+  const bool quoted = text.size() >= 2 && text.front() == text.back() && (text.front() == '"' || text.front() == '\'');
+  return quoted ? text.substr(1, text.size() - 2) : text;
+}
+
+}  // namespace
+
+DarknetData::DarknetData(const fs::path& file, const fs::path& root) : file_(file) {
+  // Its paths start where Darknet was run, which is most often above a data/ or cfg/ that holds it.
+  const fs::path folder = tidy(fs::absolute(file).parent_path());
+  roots_ = root.empty() ? std::vector{folder, folder.parent_path()} : std::vector{tidy(fs::absolute(root))};
+  const std::string text = read_text(file, ErrorKind::data);
+  int line = 0;
+  for (const std::string_view whole : split(text, '\n')) {
+    ++line;
+    const std::string_view row = trim_spaces(whole);
+    if (row.empty() || row.starts_with('#') || row.starts_with(';')) continue;
+    const size_t equals = row.find('=');
+    if (equals == std::string_view::npos) {
+      fail(ErrorKind::data, "{}:{}: '{}' is not 'key = value', as in 'train = train.txt'. Correct it or remove it.",
+           file.string(), line, printable(row));
+    }
+    std::string key = lower_case(trim_spaces(row.substr(0, equals)));
+    if (key == "valid") key = "val";
+    const std::string_view value = value_in(row.substr(equals + 1));
+    if (value.empty()) continue;
+    if (!values_.emplace(key, Value{std::string(value), line}).second && values_[key].text != value)
+      fail(ErrorKind::data, "{}:{}: '{}' is given twice. Remove one.", file.string(), line, printable(key));
+  }
+}
+
+fs::path DarknetData::locate(std::string_view key) const {
+  const auto value = values_.find(key);
+  if (value == values_.end())
+    fail(ErrorKind::data, "{0}: there is no '{1}' split. Add a line such as '{1} = {1}.txt'.", file_.string(), key);
+  const fs::path path = typed_path(value->second.text);
+  std::vector<std::string> tried;
+  for (const fs::path& root : roots_) {
+    if (is_present(root / path)) return tidy(root / path);
+    if (std::ranges::count(tried, (root / path).string()) == 0) tried.push_back((root / path).string());
+  }
+  if (fs::path moved = find_tail(roots_.front(), path); !moved.empty()) return moved;
+  if (is_present(path)) return tidy(fs::absolute(path));
+  fail(ErrorKind::data,
+       "{}:{}: cannot find '{}'. Tried:\n  {}\nand those without their first folders. Correct the path, or give "
+       "--data-root.",
+       file_.string(), value->second.line, value->second.text, join(tried, "\n  "));
+}
+
+SplitSource DarknetData::source(std::string_view split, Findings& findings) const {
+  return {.images = images_of_split(std::vector{locate(split)}, roots_.back(), split, findings)};
+}
+
+Classes DarknetData::classes(std::string_view /*first*/, Findings& findings) const {
+  std::optional<Classes> named =
+      has("names") ? read_names_file(locate("names"), findings) : find_classes(*this, roots_.front(), findings);
+  const auto stated = values_.find("classes");
+  if (stated == values_.end()) return named ? *named : numbered_classes(count_yolo_classes(*this), file_, findings);
+  const auto& [text, line] = stated->second;
+  const double count = parse_number(text).value_or(0);
+  if (count != std::floor(count) || count < 1 || count > kMostClasses) {
+    fail(ErrorKind::data, "{}:{}: classes is '{}', but must be a whole number from 1 to {}.", file_.string(), line,
+         printable(text), with_commas(kMostClasses));
+  }
+  if (!named) return numbered_classes(static_cast<int>(count), file_, findings);
+  if (static_cast<size_t>(count) != named->names.size()) {
+    findings.blockers.add({file_.string(), line,
+                           fmt::format("classes is {}, but {} has {} names. Correct one of them.", count, named->file,
+                                       named->names.size())});
+  }
+  return *named;
+}
+
+}  // namespace yolamp

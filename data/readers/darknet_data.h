@@ -1,0 +1,32 @@
+#pragma once
+
+#include <map>
+
+#include "data/readers/layout.h"
+
+namespace yolamp {
+
+// Darknet's obj.data: lines of `key = value`, of which classes, names, train, valid and test count.
+class DarknetData : public Layout {
+ public:
+  // `root`, unless empty, is where its paths start.
+  DarknetData(const std::filesystem::path& file, const std::filesystem::path& root);
+
+  bool has(std::string_view split) const override { return values_.contains(split); }
+  SplitSource source(std::string_view split, Findings& findings) const override;
+  Classes classes(std::string_view first, Findings& findings) const override;
+
+ private:
+  struct Value {
+    std::string text;
+    int line = 0;
+  };
+
+  std::filesystem::path locate(std::string_view key) const;
+
+  std::filesystem::path file_;
+  std::vector<std::filesystem::path> roots_;
+  std::map<std::string, Value, std::less<>> values_;
+};
+
+}  // namespace yolamp

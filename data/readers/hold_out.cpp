@@ -1,0 +1,78 @@
+#include "data/readers/hold_out.h"
+
+#include <algorithm>
+#include <map>
+
+#include "common/random.h"
+
+namespace yolamp {
+namespace {
+
+constexpr size_t kOneIn = 5;
+
+// The length of the folders that all paths start with.
+size_t shared_folders(const Split& images) {
+  std::string_view shared = images.front().path.native();
+  for (const LabelledImage& image : images)
+    shared = shared.substr(0, std::ranges::mismatch(shared, image.path.native()).in1 - shared.begin());
+  return shared.rfind('/') + 1;
+}
+
+// Stored runs resume only as long as this draw stays as it is.
+uint64_t draw_for(const std::filesystem::path& image, size_t folders) {
+  const std::string name = image.filename().string();
+  const size_t copy = name.rfind(".rf.");
+  const std::string source = copy != std::string::npos
+                                 ? name.substr(0, copy)
+                                 : std::filesystem::path(image).replace_extension().string().substr(folders);
+  return Random{hash_name("validation"), hash_name(source)}.next();
+}
+
+struct Group {
+  size_t images = 0;
+  bool has_boxes = false;
+  bool held = false;
+};
+
+// Takes groups in the order of their draws while that comes nearer to a fifth.
+void choose(std::map<uint64_t, Group>& groups, bool with_boxes) {
+  std::vector<Group*> kind;
+  size_t total = 0;
+  for (auto& [draw, group] : groups) {
+    if (group.has_boxes != with_boxes) continue;
+    kind.push_back(&group);
+    total += group.images;
+  }
+  if (kind.size() < 2) return;
+  size_t held = 0;
+  for (Group* group : kind) {
+    group->held = kOneIn * (2 * held + group->images) <= 2 * total;
+    held += group->held ? group->images : 0;
+  }
+  if (with_boxes && held == 0) (*std::ranges::min_element(kind, {}, &Group::images))->held = true;
+}
+
+}  // namespace
+
+Split hold_out(Split& train) {
+  if (train.empty()) return {};
+  const size_t folders = shared_folders(train);
+  std::vector<uint64_t> draws(train.size());
+  std::map<uint64_t, Group> groups;
+  for (size_t i = 0; i < train.size(); ++i) {
+    draws[i] = draw_for(train[i].path, folders);
+    Group& group = groups[draws[i]];
+    ++group.images;
+    group.has_boxes = group.has_boxes || std::ranges::count(train[i].annotations, false, &Annotation::crowd) > 0;
+  }
+  // Apart, so that both splits get boxes however many backgrounds there are.
+  choose(groups, true);
+  choose(groups, false);
+  Split kept;
+  Split held;
+  for (size_t i = 0; i < train.size(); ++i) (groups[draws[i]].held ? held : kept).push_back(std::move(train[i]));
+  train = std::move(kept);
+  return held;
+}
+
+}  // namespace yolamp

@@ -1,0 +1,169 @@
+#include "data/readers/image_lists.h"
+
+#include <algorithm>
+#include <unordered_map>
+#include <utility>
+
+#include "common/files.h"
+#include "common/text.h"
+#include "data/images/decode.h"
+#include "data/readers/paths.h"
+
+namespace yolamp {
+namespace fs = std::filesystem;
+namespace {
+
+// Follows symbolic links, except those that lead back into `open_folders`.
+void walk(const fs::path& folder, std::vector<fs::path>& open_folders, std::vector<fs::path>& images) {
+  fs::path real = fs::canonical(folder);
+  if (std::ranges::count(open_folders, real) != 0) return;
+  open_folders.push_back(std::move(real));
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+    if (entry.path().filename().string().starts_with('.')) continue;
+    std::error_code broken_link;
+    if (entry.is_directory(broken_link)) {
+      walk(entry.path(), open_folders, images);
+    } else if (is_image_name(entry.path())) {
+      images.push_back(entry.path());
+    }
+  }
+  open_folders.pop_back();
+}
+
+constexpr Oddity kMoved{"moved_image", "listed images that were found only without their first folders",
+                        "this image is not where the list says, but was found nearer to the list."};
+
+// Finds the images of the lines of one list.
+class ListReader {
+ public:
+  ListReader(const fs::path& list, const fs::path& root, std::string_view split, Findings& findings)
+      : list_(list), root_(root), split_(split), findings_(findings) {}
+
+  std::vector<fs::path> read() {
+    const std::string text = read_text(list_, ErrorKind::data);
+    const fs::path voc = voc_root_of(list_);
+    if (!voc.empty()) voc_folder_ = image_folder_in(voc);
+    for (const std::string_view row : split(text, '\n')) {
+      ++line_;
+      const fs::path path = typed_path(row);
+      if (path.empty() || trim(row).starts_with('#') || path.filename().string().starts_with('.')) continue;
+      if (is_image_name(path)) {
+        read_path(path);
+      } else if (!voc_folder_.empty()) {
+        read_id(path);
+      } else {
+        reject(path, "this is not the path of an image. A list has one on each line.");
+      }
+    }
+    return std::move(images_);
+  }
+
+ private:
+  // Of ImageSets/Main/train.txt or ImageSets/train.txt.
+  static fs::path voc_root_of(const fs::path& list) {
+    const fs::path folder = fs::absolute(list).parent_path();
+    for (const fs::path& sets : {folder, folder.parent_path()}) {
+      if (lower_case(sets.filename().string()) == "imagesets") return tidy(sets.parent_path());
+    }
+    return {};
+  }
+
+  void reject(const fs::path& path, std::string message) {
+    findings_.errors.add({list_.string(), line_, std::move(message)});
+    findings_.skipped.push_back(printable(path.native(), 300));
+  }
+
+  void read_path(const fs::path& path) {
+    const fs::path folder = list_.parent_path();
+    std::vector<fs::path> places{folder / path, root_ / path, fs::absolute(path), folder.parent_path() / path};
+    if (!voc_folder_.empty()) places.push_back(voc_folder_ / path);
+    // Darknet's lists start in its own folder, whose data/ is the data set.
+    if (*path.begin() == "data") places.push_back(folder / path.lexically_relative("data"));
+    if (const auto found = std::ranges::find_if(places, is_present); found != places.end()) {
+      images_.push_back(tidy(*found));
+      return;
+    }
+    for (const fs::path& base : {folder, root_}) {
+      const fs::path moved = find_tail(base, path);
+      if (moved.empty()) continue;
+      findings_.note(split_, kMoved, list_, line_);
+      images_.push_back(moved);
+      return;
+    }
+    reject(path, fmt::format("there is no {}. Correct the line or remove it.", printable(places[0].native(), 300)));
+  }
+
+  // Pascal VOC lists an image with no folder and no extension.
+  void read_id(const fs::path& id) {
+    if (by_id_.empty()) {
+      std::vector<fs::path> images = list_images(voc_folder_, voc_folder_);
+      std::ranges::sort(images, {}, &fs::path::native);
+      for (const fs::path& image : images)
+        by_id_.emplace(image.lexically_relative(voc_folder_).replace_extension().string(), image);
+    }
+    if (const auto found = by_id_.find(id.string()); found != by_id_.end()) {
+      images_.push_back(found->second);
+    } else {
+      reject(id, fmt::format("there is no image '{}' in {}. Correct the line or remove it.",
+                             printable(id.native(), 300), voc_folder_.string()));
+    }
+  }
+
+  const fs::path& list_;
+  const fs::path& root_;
+  std::string_view split_;
+  Findings& findings_;
+  fs::path voc_folder_;
+  std::unordered_map<std::string, fs::path> by_id_;
+  int line_ = 0;
+  std::vector<fs::path> images_;
+};
+
+}  // namespace
+
+fs::path image_folder_in(const fs::path& root) {
+  for (const char* name : {"JPEGImages", "images"}) {
+    if (const fs::path folder = child_named(root, name); is_folder(folder)) return folder;
+  }
+  return root;
+}
+
+std::vector<fs::path> list_images(const fs::path& place, const fs::path& root, std::string_view split,
+                                  Findings& findings) {
+  if (!is_folder(place))
+    return is_image_name(place) ? std::vector{place} : ListReader(place, root, split, findings).read();
+  std::vector<fs::path> open_folders;
+  std::vector<fs::path> images;
+  try {
+    walk(place, open_folders, images);
+  } catch (const fs::filesystem_error& error) {
+    fail(ErrorKind::data, "{}: cannot list this folder: {}.", (error.path1().empty() ? place : error.path1()).string(),
+         error.code().message());
+  }
+  return images;
+}
+
+std::vector<fs::path> list_images(const fs::path& place, const fs::path& root) {
+  Findings findings;
+  std::vector<fs::path> images = list_images(place, root, place.filename().string(), findings);
+  findings.blockers = std::exchange(findings.errors, {});
+  findings.conclude(false);
+  return images;
+}
+
+std::vector<fs::path> images_of_split(std::span<const fs::path> places, const fs::path& root, std::string_view split,
+                                      Findings& findings) {
+  std::vector<fs::path> images;
+  for (const fs::path& place : places) {
+    const std::vector<fs::path> found = list_images(place, root, split, findings);
+    if (found.empty()) {
+      fail(ErrorKind::data, "{}: this has no images (JPEG, PNG, BMP, TIFF or WebP) for the '{}' split.", place.string(),
+           split);
+    }
+    images.insert(images.end(), found.begin(), found.end());
+  }
+  std::ranges::sort(images, {}, &fs::path::native);
+  return images;
+}
+
+}  // namespace yolamp

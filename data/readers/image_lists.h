@@ -1,0 +1,26 @@
+#pragma once
+
+#include <filesystem>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "data/readers/problems.h"
+
+namespace yolamp {
+
+// JPEGImages/ or images/ in `root`, or else `root` itself.
+std::filesystem::path image_folder_in(const std::filesystem::path& root);
+
+// The images under a folder, or those that a text file lists (relative to itself or to `root`), or the one image named.
+// A list in Pascal VOC's ImageSets/ may hold ids. The bad lines of a list are errors in `findings`, or else thrown.
+std::vector<std::filesystem::path> list_images(const std::filesystem::path& place, const std::filesystem::path& root,
+                                               std::string_view split, Findings& findings);
+std::vector<std::filesystem::path> list_images(const std::filesystem::path& place, const std::filesystem::path& root);
+
+// The same for the places of a split, sorted. One that has no image is a data error.
+std::vector<std::filesystem::path> images_of_split(std::span<const std::filesystem::path> places,
+                                                   const std::filesystem::path& root, std::string_view split,
+                                                   Findings& findings);
+
+}  // namespace yolamp

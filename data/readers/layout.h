@@ -1,0 +1,56 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "data/dataset.h"
+#include "data/readers/problems.h"
+
+namespace yolamp {
+
+// One split in COCO JSON.
+struct CocoSource {
+  std::filesystem::path annotations;
+  std::vector<std::filesystem::path> image_folders;  // where its images may be, best first
+};
+
+// A split is a COCO JSON, or else images that have a label file each.
+struct SplitSource {
+  std::optional<CocoSource> coco;
+  std::vector<std::filesystem::path> images;  // sorted; at least one
+};
+
+struct Classes {
+  std::vector<std::string> names;  // if empty, they are the categories of the first COCO JSON that is read
+  std::string file;                // that names them, for messages
+  bool from_xml = false;           // VOC labels name them, so any YOLO labels beside those have no known order
+};
+
+// Says where the splits of a data set are, and what its classes are called. It opens no image.
+class Layout {
+ public:
+  Layout() = default;
+  Layout(const Layout&) = delete;
+  Layout& operator=(const Layout&) = delete;
+  virtual ~Layout() = default;
+
+  // Whether it declares "train", "val" or "test".
+  virtual bool has(std::string_view split) const = 0;
+  // A data error if the split is not declared, or not there.
+  virtual SplitSource source(std::string_view split, Findings& findings) const = 0;
+  // `first` is the first split that will be read.
+  virtual Classes classes(std::string_view first, Findings& findings) const = 0;
+  // Whether the validation images are to be taken from the training images.
+  virtual bool holds_out() const { return has("train") && !has("val"); }
+};
+
+// Works out what --data is.
+std::unique_ptr<Layout> find_layout(const DatasetOptions& options, Findings& findings);
+
+// "train", "val" or "test" for a name such as "Train", "valid" or "val2017"; else empty.
+std::string split_named(std::string_view name);
+
+}  // namespace yolamp

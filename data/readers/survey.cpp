@@ -1,0 +1,184 @@
+#include "data/readers/survey.h"
+
+#include <algorithm>
+#include <tuple>
+#include <unordered_map>
+
+#include "common/log.h"
+#include "common/text.h"
+#include "data/readers/coco_reader.h"
+#include "data/readers/hold_out.h"
+#include "data/readers/label_reader.h"
+#include "data/shapes.h"
+
+namespace yolamp {
+namespace {
+
+constexpr Oddity kLeak{"train_val_overlap", "images identical to a training image, which flatters the scores", ""};
+constexpr Oddity kUnused{"unused_class", "classes with no boxes", ""};
+
+struct Job {
+  std::string_view name;
+  Split Dataset::*split;
+  SplitSource source;
+};
+
+// Runs `work`, and turns a data error into a finding so that the pass can go on.
+template <class Work>
+bool attempt(Findings& findings, const Work& work) {
+  try {
+    work();
+    return true;
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::data) throw;
+    Problem problem = problem_of(error);
+    if (std::ranges::count(findings.blockers.kept, problem.text(), &Problem::text) == 0)
+      findings.blockers.add(std::move(problem));
+    return false;
+  }
+}
+
+void drop_absent_splits(const Layout& layout, DatasetOptions& options, Findings& findings) {
+  Findings scratch;
+  options.test = layout.has("test") && attempt(scratch, [&] { layout.source("test", scratch); });
+  if (layout.has("test") && !options.test) log::info("The test split is not there. Training does not need it.");
+  if (!layout.has("val") || layout.has("train")) return;
+  options.train = false;
+  attempt(scratch = {}, [&] { layout.source("train", scratch); });
+  for (Problem& problem : scratch.blockers.kept) findings.warnings.push_back(std::move(problem));
+}
+
+void read_jobs(const std::vector<Job>& jobs, CocoReader& coco, ImageProbe& probe, bool single_class, Survey& survey) {
+  Dataset& dataset = survey.dataset;
+  std::optional<LabelReader> labels;  // made once the classes are known
+  for (const Job& job : jobs) {
+    const Job& first = jobs.front();
+    attempt(survey.findings, [&] {
+      if (job.source.coco) {
+        dataset.*job.split = coco.read(job.name, *job.source.coco);
+        if (&job == &first) dataset.category_ids = coco.category_ids();
+      } else if (&job != &first && job.source.images == first.source.images) {
+        dataset.*job.split = dataset.*first.split;
+      } else if (!coco.classes().names.empty()) {
+        if (!labels) labels.emplace(coco.classes(), single_class, probe, survey.findings);
+        dataset.*job.split = labels->read(job.name, job.source.images);
+      }
+    });
+  }
+  if (labels) labels->finish();
+}
+
+// Returns `options` with the splits that were read.
+DatasetOptions read_splits(DatasetOptions options, bool only_present, Survey& survey) {
+  Findings& findings = survey.findings;
+  const std::unique_ptr<Layout> layout = find_layout(options, findings);
+  if (only_present) drop_absent_splits(*layout, options, findings);
+  survey.held_out = (options.train || options.val) && layout->holds_out();
+  std::vector<Job> jobs;
+  if (options.train || survey.held_out) jobs.push_back({"train", &Dataset::train});
+  if (options.val && !survey.held_out) jobs.push_back({"val", &Dataset::val});
+  if (options.test) jobs.push_back({"test", &Dataset::test});
+
+  ImageProbe probe;
+  CocoReader coco(layout->classes(jobs.empty() ? "train" : jobs.front().name, findings), options.single_class, probe,
+                  findings);
+  if (jobs.empty() && coco.classes().names.empty()) coco.read_names(*layout->source("train", findings).coco);
+  // Every path is found before the first slow scan, so that a wrong one is reported at once.
+  bool found = true;
+  for (Job& job : jobs) found = attempt(findings, [&] { job.source = layout->source(job.name, findings); }) && found;
+  if (found) read_jobs(jobs, coco, probe, options.single_class, survey);
+  survey.dataset.names = coco.classes().names;
+  return options;
+}
+
+void merge_classes(Dataset& dataset) {
+  if (dataset.names.size() != 1) {
+    dataset.names = {"item"};
+    dataset.category_ids.clear();
+  }
+  for (Split* split : {&dataset.train, &dataset.val, &dataset.test}) {
+    for (LabelledImage& image : *split) {
+      for (Annotation& annotation : image.annotations) annotation.class_id = 0;
+    }
+  }
+}
+
+// These follow from any other error, so they are told only when there is none.
+void require_something_left(const DatasetOptions& options, Survey& survey) {
+  const auto refuse = [&](std::string message) {
+    if (!survey.findings.stops(options.skip_bad)) survey.findings.blockers.add({options.data, 0, std::move(message)});
+  };
+  const Dataset& dataset = survey.dataset;
+  for (const auto& [name, wanted, split] : {std::tuple{"train", options.train || survey.held_out, &dataset.train},
+                                            {"val", options.val && !survey.held_out, &dataset.val},
+                                            {"test", options.test, &dataset.test}}) {
+    if (wanted && split->empty()) refuse(fmt::format("every {} image has an error, so --skip-bad leaves none.", name));
+  }
+  const auto has_boxes = [](const LabelledImage& image) {
+    return std::ranges::count(image.annotations, false, &Annotation::crowd) > 0;
+  };
+  if (options.train && options.val && std::ranges::none_of(dataset.train, has_boxes))
+    refuse("no labels were found: no training image has a box, so there is nothing to learn. Export the labels again.");
+  if (options.val && dataset.val.empty()) {
+    refuse(
+        "there is no 'val' split, and too few different images with boxes to hold any out. Add images, or name a 'val' "
+        "split in a data YAML.");
+  }
+}
+
+void note_unused_classes(const std::string& data, const Dataset& dataset, Findings& findings) {
+  std::vector<bool> used(dataset.names.size());
+  for (const LabelledImage& image : dataset.train) {
+    for (const Annotation& annotation : image.annotations) {
+      if (!annotation.crowd) used[annotation.class_id] = true;
+    }
+  }
+  for (size_t id = 0; id < used.size(); ++id) {
+    if (!used[id])
+      findings.note("train", kUnused, data, 0,
+                    fmt::format("class {} ({}) has no boxes to train on.", id, dataset.names[id]));
+  }
+}
+
+void note_identical_images(const Dataset& dataset, Findings& findings) {
+  std::unordered_map<uint64_t, const LabelledImage*> trained;
+  for (const LabelledImage& image : dataset.train) trained.emplace(image.content_hash, &image);
+  for (const LabelledImage& image : dataset.val) {
+    const auto twin = trained.find(image.content_hash);
+    if (twin == trained.end()) continue;
+    findings.note("val", kLeak, image.path, 0,
+                  twin->second->path == image.path
+                      ? "this image is in both train and val."
+                      : fmt::format("this val image is identical to the train image {}.", twin->second->path.string()));
+  }
+}
+
+}  // namespace
+
+Survey survey_dataset(const DatasetOptions& options, bool only_present) {
+  Survey survey;
+  Dataset& dataset = survey.dataset;
+  const bool built_in = options.data == kShapesDataset;
+  DatasetOptions read = options;
+  if (built_in) {
+    dataset = shapes_dataset(options);
+  } else if (!attempt(survey.findings, [&] { read = read_splits(options, only_present, survey); })) {
+    return survey;
+  }
+  if (options.single_class) merge_classes(dataset);
+  if (survey.held_out) dataset.val = hold_out(dataset.train);
+  if (survey.held_out && !dataset.val.empty()) {
+    log::info("There is no validation split, so {} of the {} images are held out as one: the same in every run.",
+              with_commas(std::ssize(dataset.val)), with_commas(std::ssize(dataset.val) + std::ssize(dataset.train)));
+  }
+  require_something_left(read, survey);
+  // The boxes of an image with an error are not known.
+  if (read.train && !survey.findings.stops(options.skip_bad))
+    note_unused_classes(options.data, dataset, survey.findings);
+  if (!read.train) dataset.train.clear();
+  if (!read.val) dataset.val.clear();
+  if (!built_in) note_identical_images(dataset, survey.findings);
+  return survey;
+}
+
+}  // namespace yolamp

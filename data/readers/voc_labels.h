@@ -1,0 +1,32 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "data/readers/label_file.h"
+
+namespace yolamp {
+
+struct VocRules {
+  VocRules(std::vector<std::string> class_names, bool as_one_class, std::string file);
+
+  std::vector<std::string> names;
+  std::unordered_map<std::string, int> ids;
+  bool single_class;       // any name is accepted, and becomes 0
+  std::string names_file;  // for messages
+};
+
+constexpr int kMostXmlDepth = 64;
+
+// The Pascal VOC annotation of an image of `width` by `height`, which are 0 if it is unreadable. A difficult object
+// becomes a crowd. `file` is for messages.
+LabelFile parse_voc_labels(std::string_view text, const std::filesystem::path& file, int width, int height,
+                           const VocRules& rules);
+
+// The names of its objects; none if it is broken.
+std::vector<std::string> voc_names(std::string_view text);
+
+}  // namespace yolamp
