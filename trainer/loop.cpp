@@ -60,15 +60,15 @@ class Trainer {
                  options_.device.deterministic,
                  setup.ranks},
         amp_{.requested = options_.amp.mode, .events = state_.events},
-        journal_(setup.folder, options_, amp_, setup.ranks.rank() == 0),
+        journal_(setup.folder, options_, setup.dataset, amp_, setup.ranks.rank() == 0),
         pacer_(setup.ranks, options_.checkpoint_interval) {}
 
   std::optional<Error> run() {
     try {
+      journal_.first_batch(sample_, state_);
       amp_ = self_check(subject_, options_.amp, state_.events);
       Guard guard(subject_, *setup_.team, options_.amp, amp_, starting_state(), state_.epochs_done());
       journal_.started(state_, loader_.batches());
-      journal_.first_batch(sample_, state_);
       pacer_.saved(0);
       while (state_.epochs_done() < options_.epochs && !state_.out_of_patience && !stopping_) {
         if (const std::optional<Fault> fault = run_epoch(guard)) step_down(guard, *fault);
@@ -134,6 +134,7 @@ class Trainer {
     state_.last_update = last_update_;
     state_.batches_done = batches_done;
     state_.epoch_seconds += std::exchange(since_snapshot_, {}).seconds();
+    state_.epoch_waiting_seconds += std::exchange(waited_since_snapshot_, 0);
     state_.precision = guard.precision();
     state_.events = amp_.events;
     return std::nullopt;
@@ -166,7 +167,7 @@ class Trainer {
     Progress progress(fmt::format("epoch {}/{}", index, options_.epochs - 1), batches, epoch.first_batch);
     for (int done = epoch.first_batch + 1; done <= batches && !stopping_; ++done) {
       const int64_t batch = int64_t{index} * batches + done - 1;
-      guard.learner().accumulate(input_of(*loader_.next()));
+      guard.learner().accumulate(input_of(next_batch()));
       const bool update = batch - last_update_ >= rates_.accumulation(batch);
       if (update) {
         guard.learner().update(rates_.settings(batch));
@@ -188,6 +189,13 @@ class Trainer {
     return std::nullopt;
   }
 
+  const Batch& next_batch() {
+    const Stopwatch clock;
+    const Batch& batch = *loader_.next();
+    waited_since_snapshot_ += clock.seconds();
+    return batch;
+  }
+
   // Or goes on with it.
   Epoch begin_epoch(Guard& guard, int index) {
     Epoch epoch{.index = index,
@@ -201,6 +209,7 @@ class Trainer {
     guard.start_epoch(loss, state_.batches_done);
     last_update_ = state_.last_update;
     since_snapshot_ = {};
+    waited_since_snapshot_ = 0;
     return epoch;
   }
 
@@ -219,13 +228,16 @@ class Trainer {
     if (!validation.finite) return Fault{"", "the averaged weights give NaN or infinity in validation"};
 
     const UpdateSettings last = rates_.settings(int64_t{epoch + 1} * loader_.batches() - 1);
+    const double training = std::exchange(state_.epoch_seconds, 0);
     state_.history.push_back({mean_losses(state_.learner.losses), validation.losses, validation.metrics.all,
                               std::to_array(last.learning_rates), state_.learner.update.loss_scale,
-                              std::exchange(state_.epoch_seconds, 0) + since_snapshot_.seconds()});
+                              training + since_snapshot_.seconds(),
+                              static_cast<double>(setup_.dataset.train.size()) / training,
+                              std::exchange(state_.epoch_waiting_seconds, 0) / training, unix_time()});
     state_.batches_done = 0;
     state_.epoch_start.reset();
     state_.events = amp_.events;
-    if (is_validated(epoch)) rank(validation.metrics, epoch);
+    if (is_validated(epoch)) rank(validation, epoch);
     return std::nullopt;
   }
 
@@ -258,10 +270,12 @@ class Trainer {
     return in(DType::f32);
   }
 
-  void rank(const Metrics& metrics, int epoch) {
+  void rank(const Validation& validation, int epoch) {
+    const Metrics& metrics = validation.metrics;
     state_.latest = metrics;
     if (fitness(metrics.all, setup_.hyp.anchor_free) >= fitness(state_.best.all, setup_.hyp.anchor_free)) {
       state_.best = metrics;
+      state_.findings = validation.findings;
       state_.best_epoch = epoch;
     }
     state_.out_of_patience = options_.patience > 0 && epoch - state_.best_epoch >= options_.patience;
@@ -280,6 +294,7 @@ class Trainer {
   Pacer pacer_;
   int64_t last_update_ = -1;  // ahead of `state_`, as the learner is
   Stopwatch since_snapshot_;
+  double waited_since_snapshot_ = 0;  // for the loader
   bool stopping_ = false;
   int realigned_epochs_ = 0;
 };

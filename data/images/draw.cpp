@@ -79,11 +79,25 @@ std::string batch_picture(const Batch& batch, std::span<const std::string> names
         sheet({i % kColumns * (size.width + kGap), i / kColumns * (size.height + kGap), size.width, size.height});
     cv::cvtColor(as_mat(image), tile, cv::COLOR_RGB2BGR);
     for (int row = batch.target_offsets[i]; row < batch.target_offsets[i + 1]; ++row) {
-      draw_target(tile, batch.targets[row], names[batch.targets[row].class_id]);
+      const Target& target = batch.targets[row];
+      draw_target(tile, target, drawable(names[target.class_id], target.class_id));
     }
   }
   std::vector<uint8_t> bytes;
   require(cv::imencode(".jpg", sheet, bytes), "a picture can be encoded");
+  return {bytes.begin(), bytes.end()};
+}
+
+std::string thumbnail(Image image, int long_side) {
+  keep_opencv_serial();
+  if (std::max(image.size.width, image.size.height) > long_side) {
+    const Size size = fit_long_side(image.size, long_side);
+    image = resize(std::move(image), size, Shrinking::area);
+  }
+  cv::Mat pixels = as_mat(image);
+  cv::cvtColor(pixels, pixels, cv::COLOR_RGB2BGR);
+  std::vector<uint8_t> bytes;
+  require(cv::imencode(".jpg", pixels, bytes, {cv::IMWRITE_JPEG_QUALITY, 80}), "a picture can be encoded");
   return {bytes.begin(), bytes.end()};
 }
 

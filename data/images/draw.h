@@ -12,6 +12,9 @@ namespace yolamp {
 // The bytes of a JPEG that shows up to 16 images of a batch, each with its named boxes.
 std::string batch_picture(const Batch& batch, std::span<const std::string> names);
 
+// The bytes of a JPEG of `image`, shrunk if its long side is over `long_side`.
+std::string thumbnail(Image image, int long_side);
+
 struct DrawOptions {
   int thickness = 0;  // of a line, in pixels; 0 to suit the image
   bool names = true;

@@ -12,11 +12,6 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-std::string_view verdict_of(const Candidate& candidate) {
-  if (candidate.checked) return candidate.usable ? "passed" : "failed";
-  return candidate.usable ? "unchecked" : "unusable";
-}
-
 std::string table_row(const Candidate& candidate, size_t op_width) {
   const bool measured = !candidate.worst_op.empty();
   const std::string speed = candidate.speedup > 0 ? fmt::format("{:.2f}x", candidate.speedup)
@@ -69,6 +64,11 @@ Json json_of(const Candidate& candidate) {
 }
 
 }  // namespace
+
+std::string_view verdict_of(const Candidate& candidate) {
+  if (candidate.checked) return candidate.usable ? "passed" : "failed";
+  return candidate.usable ? "unchecked" : "unusable";
+}
 
 const Candidate* AmpReport::find(DType precision) const {
   const auto found = std::ranges::find(candidates, precision, &Candidate::precision);

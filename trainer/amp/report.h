@@ -69,6 +69,9 @@ struct AmpReport {
   const Candidate* find(DType precision) const;
 };
 
+// passed, failed, unchecked or unusable.
+std::string_view verdict_of(const Candidate& candidate);
+
 // The table, what to do about each failure, and the verdict.
 std::string to_text(const AmpReport& report);
 

@@ -4,6 +4,8 @@
 #include <array>
 #include <cmath>
 #include <functional>
+#include <map>
+#include <numeric>
 #include <set>
 
 #include "common/error.h"
@@ -64,6 +66,31 @@ Match match(const Detection& detection, std::span<const Annotation> truth, std::
   return result;
 }
 
+// The class of the free object, of any class, that a detection overlaps most. It is then no longer free.
+int take_object(const Detection& detection, std::span<const Annotation> truth, std::vector<bool>& taken) {
+  double best_overlap = iou_threshold(0);
+  size_t best = truth.size();
+  for (size_t object = 0; object < truth.size(); ++object) {
+    if (taken[object] || truth[object].crowd) continue;
+    const double value = overlap(detection.box, truth[object]);
+    // Of two labels on one box, its own class is the one meant.
+    if (value > best_overlap ||
+        (value == best_overlap && (best == truth.size() || truth[object].class_id == detection.class_id))) {
+      best_overlap = value;
+      best = object;
+    }
+  }
+  if (best == truth.size()) return kBackground;
+  taken[best] = true;
+  return truth[best].class_id;
+}
+
+std::vector<int> boxes_of(const Metrics& metrics) {
+  std::vector<int> boxes(metrics.classes.size());
+  std::ranges::transform(metrics.classes, boxes.begin(), &Scores::boxes);
+  return boxes;
+}
+
 // One class's precision-recall curve at one threshold, from its detections in falling confidence.
 class Curve {
  public:
@@ -72,18 +99,23 @@ class Curve {
     if (right) precisions_.push_back(static_cast<double>(precisions_.size() + 1) / counted_);
   }
 
-  // The mean, over the recall points, of the best precision at that recall or a higher one.
-  double average_precision(int boxes) const {
-    double sum = 0;
+  // For each recall point, the best precision at that recall or a higher one.
+  std::vector<double> envelope(int boxes) const {
+    std::vector<double> points(kRecallPoints);
     double best = 0;
     size_t found = precisions_.size();
     for (int point = kRecallPoints - 1; point >= 0; --point) {
       for (; found > 0 && static_cast<double>(found) / boxes >= recall_point(point); --found) {
         best = std::max(best, precisions_[found - 1]);
       }
-      sum += best;
+      points[point] = best;
     }
-    return sum / kRecallPoints;
+    return points;
+  }
+
+  double average_precision(int boxes) const {
+    const std::vector<double> points = envelope(boxes);
+    return std::accumulate(points.rbegin(), points.rend(), 0.0) / kRecallPoints;
   }
 
  private:
@@ -129,9 +161,11 @@ void Scorer::add(int image, std::span<const Detection> detections, std::span<con
   std::vector<Detection> ranked(detections.begin(), detections.end());
   std::ranges::stable_sort(ranked, std::greater(), &Detection::confidence);
   std::vector<uint16_t> taken(truth.size());
+  std::vector<bool> taken_by_any_class(truth.size());
   for (const Detection& detection : ranked) {
     const auto [right, wrong] = match(detection, truth, taken);
-    outcomes_.push_back({detection.confidence, image, detection.class_id, right, wrong});
+    outcomes_.push_back({detection.confidence, image, detection.class_id, right, wrong,
+                         take_object(detection, truth, taken_by_any_class)});
   }
 }
 
@@ -149,14 +183,19 @@ void Scorer::merge(Ranks& ranks) {
   for_each_count([next = counts.begin()](int& count) mutable { count = static_cast<int>(*next++); });
 }
 
-Metrics Scorer::metrics() const {
+Metrics Scorer::metrics(Findings* findings) const {
   std::vector<Outcome> ranked = outcomes_;
   std::ranges::stable_sort(ranked, [](const Outcome& a, const Outcome& b) {
     return a.confidence != b.confidence ? a.confidence > b.confidence : a.image < b.image;
   });
   Metrics result = counts_;
   score_average_precision(ranked, result.classes);
-  score_best_f1(ranked, result.classes);
+  const size_t kept = score_best_f1(ranked, result.classes);
+  if (findings != nullptr) {
+    if (kept > 0) findings->confidence = ranked[kept - 1].confidence;
+    find_curves(ranked, *findings);
+    find_confusions(ranked, *findings);
+  }
 
   const auto scored = std::ranges::count_if(result.classes, [](const Scores& scores) { return scores.boxes > 0; });
   for (const auto field : {&Scores::precision, &Scores::recall, &Scores::map50, &Scores::map50_95}) {
@@ -181,7 +220,7 @@ void Scorer::score_average_precision(std::span<const Outcome> ranked, std::vecto
   for (Scores& scores : classes) scores.map50_95 /= kThresholds;
 }
 
-void Scorer::score_best_f1(std::span<const Outcome> ranked, std::vector<Scores>& classes) {
+size_t Scorer::score_best_f1(std::span<const Outcome> ranked, std::vector<Scores>& classes) {
   std::vector<Tally> totals(classes.size());
   double f1_sum = 0;
   double best_f1_sum = 0;
@@ -208,6 +247,38 @@ void Scorer::score_best_f1(std::span<const Outcome> ranked, std::vector<Scores>&
     classes[id].precision = count > 0 ? static_cast<double>(kept[id].right) / count : 1;
     classes[id].recall = static_cast<double>(kept[id].right) / classes[id].boxes;
   }
+  return best_f1_sum > 0 ? best_count : 0;
+}
+
+void Scorer::find_curves(std::span<const Outcome> ranked, Findings& findings) const {
+  constexpr size_t kCurves = 8;
+  const std::vector<int> boxes = boxes_of(counts_);
+  const std::vector<int> shown = commonest_classes(boxes, kCurves);
+  const auto scored = static_cast<double>(std::ranges::count_if(boxes, [](int count) { return count > 0; }));
+  std::vector<Curve> curves(boxes.size());
+  for (const Outcome& outcome : ranked)
+    curves[outcome.class_id].add((outcome.right & 1) != 0, (outcome.wrong & 1) != 0);
+  findings.curves = {{kMeanOfClasses, std::vector<double>(kRecallPoints)}};
+  for (int id = 0; id < std::ssize(boxes); ++id) {
+    if (boxes[id] == 0) continue;
+    std::vector<double> points = curves[id].envelope(boxes[id]);
+    for (int point = 0; point < kRecallPoints; ++point)
+      findings.curves.front().precisions[point] += points[point] / scored;
+    if (std::ranges::binary_search(shown, id)) findings.curves.push_back({id, std::move(points)});
+  }
+}
+
+void Scorer::find_confusions(std::span<const Outcome> ranked, Findings& findings) const {
+  std::map<std::pair<int, int>, int> counts;
+  for (const Outcome& outcome : ranked) {
+    if (outcome.confidence < findings.confidence) break;
+    const bool on_crowd = outcome.object_class == kBackground && ((outcome.right | outcome.wrong) & 1) == 0;
+    if (!on_crowd) ++counts[{outcome.object_class, outcome.class_id}];
+  }
+  std::vector<Confusion> found;
+  found.reserve(counts.size());
+  for (const auto& [pair, count] : counts) found.push_back({pair.first, pair.second, count});
+  tabulate_confusions(std::move(found), boxes_of(counts_), findings);
 }
 
 }  // namespace yolamp

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "common/boxes.h"
+#include "trainer/evaluation/findings.h"
 
 namespace yolamp {
 
@@ -33,7 +34,8 @@ class Scorer {
   void add(int image, std::span<const Detection> detections, std::span<const Annotation> truth);
   // Adds what the other ranks have scored.
   void merge(Ranks& ranks);
-  Metrics metrics() const;
+  // Also fills in `findings`, but for its examples.
+  Metrics metrics(Findings* findings = nullptr) const;
 
  private:
   // What became of one detection. Bit i is for the i-th IoU threshold; with neither bit, it fell on a crowd.
@@ -43,11 +45,15 @@ class Scorer {
     int class_id = 0;
     uint16_t right = 0;
     uint16_t wrong = 0;
+    int object_class = kBackground;  // of the object that it takes when classes are disregarded
   };
 
-  // Both take the outcomes most confident first.
+  // All take the outcomes most confident first.
   static void score_average_precision(std::span<const Outcome> ranked, std::vector<Scores>& classes);
-  static void score_best_f1(std::span<const Outcome> ranked, std::vector<Scores>& classes);
+  // Returns how many outcomes the best cut keeps; 0 if none is right.
+  static size_t score_best_f1(std::span<const Outcome> ranked, std::vector<Scores>& classes);
+  void find_curves(std::span<const Outcome> ranked, Findings& findings) const;
+  void find_confusions(std::span<const Outcome> ranked, Findings& findings) const;
 
   Metrics counts_;  // of images and boxes alone
   std::vector<Outcome> outcomes_;

@@ -33,6 +33,14 @@ std::vector<Detection> detections_in(std::span<const float> rows, int classes, c
   return detections;
 }
 
+// `detections` are most confident first.
+void keep_if_example(int image, std::span<const Detection> detections, size_t images, Findings& findings) {
+  constexpr size_t kMostDetections = 100;
+  if (!std::ranges::binary_search(example_images(images), image)) return;
+  for (const Detection& detection : detections.first(std::min(kMostDetections, detections.size())))
+    findings.examples.push_back({image, detection});
+}
+
 }  // namespace
 
 Losses mean_losses(const LossRecord& record) {
@@ -67,6 +75,7 @@ Validation validate(Backend& backend, Runner& runner, Parameters& parameters, co
         const LabelledImage& image = split[placement->image];
         move_into_image(detections, *placement, image.width, image.height);
         scorer.add(placement->image, detections, image.annotations);
+        keep_if_example(placement->image, detections, split.size(), result.findings);
         if (options.on_image) options.on_image(placement->image, detections);
       }
     }
@@ -75,10 +84,14 @@ Validation validate(Backend& backend, Runner& runner, Parameters& parameters, co
   }
   if (options.team != nullptr && options.team->ranks().size() > 1) {
     scorer.merge(options.team->ranks());
+    result.findings.examples = joined<ExampleDetection>(options.team->ranks(), result.findings.examples);
     result.finite = least_of(options.team->ranks(), static_cast<int>(result.finite)) != 0;
   }
   const LossRecord losses = record.get();
-  result.metrics = scorer.metrics();
+  result.metrics = scorer.metrics(&result.findings);
+  std::erase_if(result.findings.examples, [&](const ExampleDetection& example) {
+    return example.detection.confidence < result.findings.confidence;
+  });
   result.losses = mean_losses(losses);
   result.finite = result.finite && losses.non_finite_batches == 0;
   return result;

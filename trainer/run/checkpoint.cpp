@@ -23,7 +23,14 @@ using Json = nlohmann::ordered_json;
 // NOLINTBEGIN(misc-use-anonymous-namespace): the library looks for them in their types' namespace
 YOLAMP_STORED_FIELDS(Scores, images, boxes, precision, recall, map50, map50_95)
 YOLAMP_STORED_FIELDS(Metrics, all, classes)
-YOLAMP_STORED_FIELDS(EpochResult, train, val, scores, learning_rates, loss_scale, seconds)
+YOLAMP_STORED_FIELDS(EpochResult, train, val, scores, learning_rates, loss_scale, seconds, images_per_second,
+                     waiting_share, ended_at)
+YOLAMP_STORED_FIELDS(Box, x1, y1, x2, y2)
+YOLAMP_STORED_FIELDS(Detection, box, class_id, confidence)
+YOLAMP_STORED_FIELDS(ExampleDetection, image, detection)
+YOLAMP_STORED_FIELDS(PrecisionCurve, class_id, precisions)
+YOLAMP_STORED_FIELDS(Confusion, truth, predicted, count)
+YOLAMP_STORED_FIELDS(Findings, confidence, curves, matrix_classes, matrix, mix_ups, examples)
 YOLAMP_STORED_FIELDS(RunIdentity, options, hyp, architecture, names, image_size, batch_size, data_fingerprint,
                      anchor_free, automatic_optimizer)
 YOLAMP_STORED_FIELDS(UpdateState, loss_scale, min_loss_scale, max_loss_scale, growth_interval, updates_at_this_scale,
@@ -31,7 +38,7 @@ YOLAMP_STORED_FIELDS(UpdateState, loss_scale, min_loss_scale, max_loss_scale, gr
 YOLAMP_STORED_FIELDS(LossRecord, sums, finite_batches, non_finite_batches)
 YOLAMP_STORED_FIELDS(LearnerState, update, losses, gradients_overflowed)
 YOLAMP_STORED_FIELDS(RunState, identity, events, device, self_check_seconds, last_update, history, best_epoch, best,
-                     latest, out_of_patience, batches_done, epoch_seconds)
+                     latest, out_of_patience, batches_done, epoch_seconds, epoch_waiting_seconds, findings)
 // NOLINTEND(misc-use-anonymous-namespace)
 
 namespace {
@@ -62,10 +69,13 @@ std::string checksum(const Safetensors& file) {
   return fmt::format("{:016x}", hash);
 }
 
-// Version 1 knew only YOLOv5, and was written only between epochs.
+// Version 1 knew only YOLOv5, was written only between epochs, and kept nothing for the report.
 void upgrade_from_version_1(Json& state) {
   state.at("identity").update({{"anchor_free", false}, {"automatic_optimizer", OptimizerKind::sgd}});
   state.update({{"gradients_overflowed", false}, {"losses", LossRecord{}}, {"batches_done", 0}, {"epoch_seconds", 0}});
+  state.update({{"epoch_waiting_seconds", 0}, {"findings", Findings{}}});
+  for (Json& epoch : state.at("history"))
+    epoch.update({{"images_per_second", 0}, {"waiting_share", 0}, {"ended_at", 0}});
 }
 
 void put_tensors(const LearnerState& learner, const std::string& prefix, Safetensors& file) {

@@ -1,9 +1,7 @@
 #include "trainer/run/journal.h"
 
-#include "common/files.h"
 #include "common/log.h"
 #include "common/progress.h"
-#include "data/images/draw.h"
 #include "trainer/run/checkpoint.h"
 
 namespace yolamp {
@@ -13,7 +11,7 @@ bool has_begun(const RunState& state) { return state.epochs_done() > 0 || state.
 
 }  // namespace
 
-void Journal::started(const RunState& state, int batches) const {
+void Journal::started(const RunState& state, int batches) {
   log::info("{} {} epochs of {} batches of {} at {} pixels, with {} loader threads, into {}.",
             has_begun(state) ? fmt::format("Resuming at {} of", position_of(state)) : "Starting", options_.epochs,
             batches, state.identity.batch_size, state.identity.image_size, options_.workers, folder_.path().string());
@@ -22,14 +20,15 @@ void Journal::started(const RunState& state, int batches) const {
   write_reports(state, "running");
 }
 
-void Journal::first_batch(const Batch& batch, const RunState& state) const {
-  if (writes_ && options_.plots)
-    write_atomically(folder_.path() / "train_batch0.jpg", batch_picture(batch, state.identity.names));
+void Journal::first_batch(const Batch& batch, const RunState& state) {
+  if (writes_) report_.begin(batch, state);
 }
 
 void Journal::epoch_done(const RunState& state, bool validated) {
   if (!writes_) return;
   const int epoch = state.epochs_done() - 1;
+  unsaved_ = true;
+  if (state.best_epoch == epoch) unsaved_best_ = state.weights();
   const EpochResult& row = state.history.back();
   const Scores& scores = row.scores;
   log::info("{:>9} {:>8.5f} {:>8.5f} {:>8.5f} {:>34} {:>7}{}", fmt::format("{}/{}", epoch, options_.epochs - 1),
@@ -40,14 +39,14 @@ void Journal::epoch_done(const RunState& state, bool validated) {
             format_duration(row.seconds),
             state.precision == DType::f16 ? fmt::format("  loss scale {}", row.loss_scale) : "");
 
-  unsaved_ = true;
-  if (state.best_epoch == epoch) unsaved_best_ = state.weights();
+  // Before the checkpoint, since nothing opens the data again for a run whose checkpoint says that it is finished.
+  report_.update(state, state.epochs_done() == options_.epochs || state.out_of_patience ? "finished" : "running");
   if (options_.save_each_epoch) {
     if (options_.save_period > 0 && epoch % options_.save_period == 0)
       write_weights(folder_.weights(fmt::format("epoch{}", epoch)), state.weights());
     save(state);
   }
-  write_reports(state, "running");
+  write_results(state, "running");
 }
 
 void Journal::checkpoint(const RunState& state) {
@@ -75,8 +74,13 @@ void Journal::save(const RunState& state) {
   unsaved_ = false;
 }
 
-void Journal::write_reports(const RunState& state, std::string_view status) const {
+void Journal::write_reports(const RunState& state, std::string_view status, std::string_view error) {
   if (!writes_) return;
+  write_results(state, status);
+  report_.update(state, status, error);
+}
+
+void Journal::write_results(const RunState& state, std::string_view status) const {
   folder_.write_results(state);
   if (!amp_.candidates.empty()) folder_.write_amp(amp_);  // else the self-check was cut short
   folder_.write_summary(state, status);
@@ -97,17 +101,18 @@ void Journal::finished(const RunState& state) {
   write_reports(state, "finished");
   if (state.out_of_patience)
     log::info("Stopped early: {} epochs brought no improvement (--patience).", options_.patience);
-  log::info("The best epoch was {}:\n{}\nIts weights: {}", state.best_epoch,
-            metrics_table(state.best, state.identity.names), folder_.weights("best").string());
+  if (writes_) log::info("{}", report_.closing_words(state));
 }
 
 void Journal::failed(const RunState& last_good, const Error& error) {
   try {
     save(last_good);
     const ErrorKind kind = error.kind();
-    write_reports(last_good, kind == ErrorKind::diverged  ? "diverged"
-                             : kind == ErrorKind::stopped ? "stopped"
-                                                          : "failed");
+    write_reports(last_good,
+                  kind == ErrorKind::diverged  ? "diverged"
+                  : kind == ErrorKind::stopped ? "stopped"
+                                               : "failed",
+                  error.what());
     log::info("The last good state, from before {}, is in {}.", position_of(last_good), folder_.checkpoint().string());
   } catch (const Error& second) {
     // The first error is the one to exit with.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "trainer/options/train_options.h"
+#include "trainer/report/run_report.h"
 #include "trainer/run/run_folder.h"
 
 namespace yolamp {
@@ -9,11 +10,12 @@ namespace yolamp {
 class Journal {
  public:
   // All must outlive this. It does nothing unless it `writes`, as only rank 0's does.
-  Journal(const RunFolder& folder, const TrainOptions& options, const AmpReport& amp, bool writes)
-      : folder_(folder), options_(options), amp_(amp), writes_(writes) {}
+  Journal(const RunFolder& folder, const TrainOptions& options, const Dataset& dataset, const AmpReport& amp,
+          bool writes)
+      : folder_(folder), options_(options), amp_(amp), report_(folder, options, dataset, amp), writes_(writes) {}
 
-  void started(const RunState& state, int batches) const;
-  void first_batch(const Batch& batch, const RunState& state) const;
+  void first_batch(const Batch& batch, const RunState& state);
+  void started(const RunState& state, int batches);
   void epoch_done(const RunState& state, bool validated);
   // Within an epoch.
   void checkpoint(const RunState& state);
@@ -27,11 +29,13 @@ class Journal {
 
  private:
   void save(const RunState& state);
-  void write_reports(const RunState& state, std::string_view status) const;
+  void write_reports(const RunState& state, std::string_view status, std::string_view error = {});
+  void write_results(const RunState& state, std::string_view status) const;
 
   const RunFolder& folder_;
   const TrainOptions& options_;
   const AmpReport& amp_;
+  RunReport report_;
   bool writes_;
   std::optional<Weights> unsaved_best_;
   bool unsaved_ = true;

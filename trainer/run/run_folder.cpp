@@ -66,20 +66,32 @@ void RunFolder::sweep() const {
   }
 }
 
+std::vector<ResultColumn> result_columns(const RunState& state) {
+  using Row = const EpochResult&;
+  return {{"train/box_loss", [](Row row) { return row.train[0]; }},
+          {fmt::format("train/{}_loss", state.second_term()), [](Row row) { return row.train[1]; }},
+          {"train/cls_loss", [](Row row) { return row.train[2]; }},
+          {"metrics/precision", [](Row row) { return row.scores.precision; }, true},
+          {"metrics/recall", [](Row row) { return row.scores.recall; }, true},
+          {"metrics/mAP_0.5", [](Row row) { return row.scores.map50; }, true},
+          {"metrics/mAP_0.5:0.95", [](Row row) { return row.scores.map50_95; }, true},
+          {"val/box_loss", [](Row row) { return row.val[0]; }, true},
+          {fmt::format("val/{}_loss", state.second_term()), [](Row row) { return row.val[1]; }, true},
+          {"val/cls_loss", [](Row row) { return row.val[2]; }, true},
+          {"x/lr0", [](Row row) -> double { return row.learning_rates[kBiases]; }},
+          {"x/lr1", [](Row row) -> double { return row.learning_rates[kConvWeights]; }},
+          {"x/lr2", [](Row row) -> double { return row.learning_rates[kNormWeights]; }}};
+}
+
 void RunFolder::write_results(const RunState& state) const {
-  std::string text = fmt::format(
-      "epoch,train/box_loss,train/{0}_loss,train/cls_loss,metrics/precision,metrics/recall,metrics/mAP_0.5,"
-      "metrics/mAP_0.5:0.95,val/box_loss,val/{0}_loss,val/cls_loss,x/lr0,x/lr1,x/lr2\n",
-      state.second_term());
+  const std::vector<ResultColumn> columns = result_columns(state);
+  std::string text = "epoch";
+  for (const ResultColumn& column : columns) text += "," + column.name;
+  text += '\n';
   int epoch = 0;
   for (const EpochResult& row : state.history) {
     text += std::to_string(epoch++);
-    for (const double value : std::initializer_list<double>{
-             row.train[0], row.train[1], row.train[2], row.scores.precision, row.scores.recall, row.scores.map50,
-             row.scores.map50_95, row.val[0], row.val[1], row.val[2], row.learning_rates[kBiases],
-             row.learning_rates[kConvWeights], row.learning_rates[kNormWeights]}) {
-      text += fmt::format(",{:.7g}", value);
-    }
+    for (const ResultColumn& column : columns) text += fmt::format(",{:.7g}", column.value(row));
     text += '\n';
   }
   write_atomically(path_ / "results.csv", text);
@@ -88,8 +100,6 @@ void RunFolder::write_results(const RunState& state) const {
 void RunFolder::write_amp(const AmpReport& report) const { write_atomically(path_ / "amp.json", json_text(report)); }
 
 void RunFolder::write_summary(const RunState& state, std::string_view status) const {
-  double seconds = state.epoch_seconds;
-  for (const EpochResult& row : state.history) seconds += row.seconds;
   const Scores& best = state.best.all;
   const Json metrics{{"map50", best.map50},
                      {"map50_95", best.map50_95},
@@ -109,7 +119,7 @@ void RunFolder::write_summary(const RunState& state, std::string_view status) co
                      {"batch_size", state.identity.batch_size},
                      {"imgsz", state.identity.image_size},
                      {"device", state.device},
-                     {"times", {{"epochs_s", seconds}, {"self_check_s", state.self_check_seconds}}},
+                     {"times", {{"epochs_s", state.seconds()}, {"self_check_s", state.self_check_seconds}}},
                      {"yolamp", version()}};
   write_atomically(path_ / "summary.json", json_text(summary));
 }

@@ -38,6 +38,16 @@ class RunFolder {
   std::filesystem::path path_;
 };
 
+// A column of results.csv, under YOLOv5's name.
+struct ResultColumn {
+  std::string name;
+  double (*value)(const EpochResult&);
+  bool needs_validation = false;
+};
+
+// Those after `epoch`.
+std::vector<ResultColumn> result_columns(const RunState& state);
+
 // Indented, and whole even if a name in it is not UTF-8.
 std::string json_text(const nlohmann::ordered_json& json);
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <optional>
 
 #include "models/weights/weights_file.h"
@@ -9,6 +10,10 @@
 
 namespace yolamp {
 
+inline double unix_time() {
+  return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
+}
+
 struct EpochResult {
   Losses train{};
   Losses val{};   // zeros if the epoch was not validated
@@ -16,6 +21,12 @@ struct EpochResult {
   std::array<float, kParameterGroups> learning_rates{};
   float loss_scale = 1;
   double seconds = 0;
+  // Each is 0 if unknown. The first two leave validation out.
+  double images_per_second = 0;
+  double waiting_share = 0;  // of the time, for the loader
+  double ended_at = 0;       // Unix time
+
+  bool validated() const { return scores.images > 0; }
 };
 
 // What fixes a run, and may not change when it is resumed.
@@ -52,12 +63,19 @@ struct RunState {
   std::vector<EpochResult> history;
   int batches_done = 0;  // of the epoch after those, with the time that they took
   double epoch_seconds = 0;
+  double epoch_waiting_seconds = 0;
   std::optional<EpochStart> epoch_start;  // what the guard goes back to, once `learner` has moved on from it
   int best_epoch = -1;
   Metrics best, latest;
+  Findings findings;  // of the best epoch
   bool out_of_patience = false;
 
   int epochs_done() const { return static_cast<int>(history.size()); }
+  double seconds() const {
+    double sum = epoch_seconds;
+    for (const EpochResult& row : history) sum += row.seconds;
+    return sum;
+  }
   // The loss term between the box's and the classes'.
   std::string_view second_term() const { return identity.anchor_free ? "dfl" : "obj"; }
   // The EMA, as a weights file holds it.

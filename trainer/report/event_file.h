@@ -1,0 +1,21 @@
+#pragma once
+
+#include "trainer/run/run_folder.h"
+
+namespace yolamp {
+
+// TensorBoard's file of a run. It grows in place, since a running TensorBoard keeps it open.
+class EventFile {
+ public:
+  // Takes the place of our earlier files in `folder`, which may be cut off or ahead of the checkpoint.
+  explicit EventFile(const std::filesystem::path& folder);
+
+  // Appends the epochs that it lacks.
+  void catch_up(const RunState& state);
+
+ private:
+  std::filesystem::path path_;
+  int epochs_ = 0;
+};
+
+}  // namespace yolamp

@@ -1,0 +1,88 @@
+#include <ctime>
+
+#include "common/progress.h"
+#include "common/text.h"
+#include "common/version.h"
+#include "trainer/options/train_options.h"
+#include "trainer/report/html.h"
+#include "trainer/report/quoting.h"
+#include "trainer/report/sections.h"
+
+namespace yolamp {
+namespace {
+
+std::string figure(std::string_view value, std::string_view label) {
+  return fmt::format("<div><b>{}</b><span>{}</span></div>", value, label);
+}
+
+std::string figures(const RunState& state, int epochs) {
+  const auto score = [&](double value, std::string_view label) {
+    return figure(state.best_epoch < 0 ? "–" : fmt::format("{:.3f}", value), label);
+  };
+  const Scores& best = state.best.all;
+  const Speed speed = recent_speed(state);
+  return "<div class='figures'>" +
+         score(best.map50_95, state.best_epoch < 0 ? "mAP50-95" : fmt::format("mAP50-95, epoch {}", state.best_epoch)) +
+         score(best.map50, "mAP50") + score(best.precision, "precision") + score(best.recall, "recall") +
+         figure(fmt::format("{} / {}", state.epochs_done(), epochs), "epochs, in " + format_duration(state.seconds())) +
+         figure(speed.images_per_second > 0
+                    ? fmt::format("{:.{}f}", speed.images_per_second, speed.images_per_second < 100 ? 1 : 0)
+                    : "–",
+                "images a second") +
+         figure(name_of(state.precision),
+                fmt::format("{} of {} updates skipped", with_commas(state.learner.update.skipped),
+                            with_commas(state.learner.update.updates + state.learner.update.skipped))) +
+         "</div>";
+}
+
+std::string description(const RunState& state, const TrainOptions& options) {
+  const auto name = [](const std::filesystem::path& path) {
+    return (path.has_filename() ? path : path.parent_path()).filename().string();
+  };
+  const size_t classes = state.identity.names.size();
+  return fmt::format("{} on {} · {} class{} · {} pixels · batch {}{}",
+                     name(options.cfg.empty() ? options.weights : options.cfg), name(options.dataset.data),
+                     with_commas(static_cast<int64_t>(classes)), classes == 1 ? "" : "es", state.identity.image_size,
+                     state.identity.batch_size, state.device.empty() ? "" : " · " + state.device);
+}
+
+std::string utc_now() {
+  const std::time_t now = std::time(nullptr);
+  std::tm parts{};
+  gmtime_r(&now, &parts);
+  std::array<char, 32> text{};
+  return {text.data(), std::strftime(text.data(), text.size(), "%F %T UTC", &parts)};
+}
+
+}  // namespace
+
+std::string page_start(const Heading& heading, const RunState& state, const TrainOptions& options) {
+  std::string page = fmt::format(R"(<!DOCTYPE html>
+<html lang='en'><head><meta charset='utf-8'/>
+<meta http-equiv='Content-Security-Policy' content="default-src 'none'; img-src data:; style-src 'unsafe-inline'"/>
+<meta name='viewport' content='width=device-width,initial-scale=1'/>
+<title>{0} · yolamp</title><style>{1}</style></head><body>
+<h1><bdi>{0}</bdi> <span class='status {2}'>{2}</span></h1>{3}
+)",
+                                 html_text(heading.name), html::kStyle, heading.status,
+                                 html::note(html_text(description(state, options))));
+  if (!heading.error.empty()) page += fmt::format("<p class='error'>{}</p>\n", html_text(heading.error));
+  page += figures(state, options.epochs);
+  for (const std::string& sentence : heading.advice)
+    page += fmt::format("<p class='advice'>{}</p>\n", html_text(sentence, 400));
+  return page;
+}
+
+std::string page_end(const RunState& state) {
+  const auto folded = [](std::string_view title, std::string_view file, std::string_view yaml) {
+    return html::card(title,
+                      fmt::format("<details><summary>{}</summary><pre>{}</pre></details>", file, html_text(yaml)),
+                      html::Width::half);
+  };
+  return html::section("Settings", "",
+                       folded("Options", "opt.yaml", state.identity.options) +
+                           folded("Hyperparameters", "hyp.yaml", state.identity.hyp)) +
+         "<br/>" + html::note(fmt::format("Written by yolamp {} at {}.", version(), utc_now())) + "</body></html>\n";
+}
+
+}  // namespace yolamp

@@ -1,0 +1,131 @@
+#include <algorithm>
+
+#include "data/images/draw.h"
+#include "data/images/store.h"
+#include "trainer/report/html.h"
+#include "trainer/report/quoting.h"
+#include "trainer/report/sections.h"
+
+// Boxes and names lie over the pixels as SVG. So pixels are encoded once, and names show in any script.
+namespace yolamp {
+namespace {
+
+constexpr int kThumbnailSide = 400;
+constexpr float kViewSide = 300;  // the long side in SVG's units, to which the text is sized
+
+std::string url_of(Image image) {
+  return "data:image/jpeg;base64," + base64(thumbnail(std::move(image), kThumbnailSide));
+}
+
+// The boxes of one image.
+class Overlay {
+ public:
+  Overlay(int width, int height, std::span<const std::string> names)
+      : scale_(kViewSide / std::max(width, height)), width_(width * scale_), height_(height * scale_), names_(names) {}
+
+  // `box` is in the image's pixels.
+  void add(const Box& box, int class_id, std::string_view suffix = {}, bool dashed = false) {
+    if (++count_ > kMostBoxes) return;
+    const std::string_view colour = html::colour(class_id);
+    const float x = box.x1 * scale_;
+    const float y = box.y1 * scale_;
+    boxes_ += fmt::format(
+        "<rect class='box' x='{:.1f}' y='{:.1f}' width='{:.1f}' height='{:.1f}' "
+        "stroke='{}'{}><title>{}{}</title></rect>",
+        x, y, box.width() * scale_, box.height() * scale_, colour, dashed ? " stroke-dasharray='4 3'" : "",
+        html_text(names_[class_id], 60), suffix);
+    // Near the right edge a name ends where its box does.
+    const bool at_edge = x > 0.7F * width_;
+    labels_ += fmt::format("<text x='{:.1f}' y='{:.1f}' stroke='{}'{}>{}{}</text>",
+                           at_edge ? box.x2 * scale_ - 2 : x + 2, y < 15 ? y + 14 : y - 4, colour,
+                           at_edge ? " text-anchor='end'" : "", html_text(names_[class_id], 20), suffix);
+  }
+
+  std::string image(std::string_view id, std::string_view url) const {
+    return fmt::format("<image id='{}' width='{:.1f}' height='{:.1f}' preserveAspectRatio='none' href='{}'/>", id,
+                       width_, height_, url);
+  }
+
+  // In a crowded picture, names would hide it, so they show only on hovering.
+  std::string over(std::string_view pixels) const {
+    return fmt::format("<svg class='picture' viewBox='0 0 {:.1f} {:.1f}'>{}{}{}</svg>", width_, height_, pixels, boxes_,
+                       count_ <= kMostLabels ? labels_ : "");
+  }
+
+  int count() const { return count_; }
+
+ private:
+  static constexpr int kMostBoxes = 300;
+  static constexpr int kMostLabels = 16;
+
+  float scale_, width_, height_;
+  std::span<const std::string> names_;
+  int count_ = 0;
+  std::string boxes_, labels_;
+};
+
+std::string example_card(const RunState& state, const LabelledImage& image, const ExamplePicture& picture) {
+  Overlay truth(image.width, image.height, state.identity.names);
+  Overlay predicted = truth;
+  for (const auto& [box, class_id, crowd] : image.annotations) truth.add(box, class_id, crowd ? " (crowd)" : "", crowd);
+  for (const auto& [index, detection] : state.findings.examples) {
+    if (index == picture.image)
+      predicted.add(detection.box, detection.class_id, fmt::format(" {:.2f}", detection.confidence));
+  }
+  const std::string id = fmt::format("image{}", picture.image);
+  return html::card(
+      html_text(image.path.filename().string(), 80),
+      fmt::format("<div class='pair'><div>{}{}</div><div>{}{}</div></div>", truth.over(truth.image(id, picture.url)),
+                  html::note(fmt::format("Truth: {}", truth.count())),
+                  predicted.over(fmt::format("<use href='#{}'/>", id)),
+                  html::note(fmt::format("Predicted: {}", predicted.count()))),
+      html::Width::half);
+}
+
+}  // namespace
+
+std::vector<ExamplePicture> example_pictures(const Split& split) {
+  std::vector<ExamplePicture> pictures;
+  for (const int index : example_images(split.size())) {
+    try {
+      pictures.push_back({index, url_of(load_image(split[index], kThumbnailSide))});
+    } catch (const Error& error) {
+      // It is for validation to report an image that cannot be read.
+      if (error.kind() != ErrorKind::data) throw;
+    }
+  }
+  return pictures;
+}
+
+std::string predictions_section(const RunState& state, const Split& split, std::span<const ExamplePicture> pictures) {
+  if (state.findings.curves.empty()) return "";
+  std::string cards;
+  for (const ExamplePicture& picture : pictures) cards += example_card(state, split[picture.image], picture);
+  return html::section(
+      "Predictions beside the truth",
+      fmt::format("Validation images at epoch {}, from confidence {:.3g}. Hover over a box's edge for its name.",
+                  state.best_epoch, state.findings.confidence),
+      cards);
+}
+
+std::string batch_section(const Batch& batch, std::span<const std::string> names) {
+  constexpr int kMostImages = 8;
+  const int width = batch.shape.w;
+  const int height = batch.shape.h;
+  std::string pictures;
+  for (int i = 0; i < std::min(batch.shape.n, kMostImages); ++i) {
+    Image image({width, height});
+    std::copy_n(&batch.pixels[i * image.pixels.size()], image.pixels.size(), image.pixels.begin());
+    Overlay overlay(width, height, names);
+    for (int row = batch.target_offsets[i]; row < batch.target_offsets[i + 1]; ++row) {
+      const auto& [class_id, box] = batch.targets[row];
+      overlay.add(Box::from_centre(box.x * width, box.y * height, box.w * width, box.h * height), class_id);
+    }
+    pictures += overlay.over(overlay.image(fmt::format("batch{}", i), url_of(std::move(image))));
+  }
+  return html::section("What the model is shown", "If a box is not on its object here, the labels are wrong.",
+                       html::card("From the first batch, after augmentation",
+                                  "<div class='pictures'>" + pictures + "</div>", html::Width::whole));
+}
+
+}  // namespace yolamp

@@ -1,0 +1,66 @@
+#include "trainer/report/run_report.h"
+
+#include "common/files.h"
+#include "common/progress.h"
+#include "data/images/draw.h"
+#include "data/images/store.h"
+#include "trainer/report/next_steps.h"
+
+namespace yolamp {
+namespace fs = std::filesystem;
+
+void RunReport::begin(const Batch& first_batch, const RunState& state) {
+  const std::vector<std::string>& names = state.identity.names;
+  labels_ = label_statistics(dataset_, state.identity.image_size);
+  events_.emplace(folder_.path());
+  events_->catch_up(state);
+  if (!options_.plots) {
+    std::error_code ignored;
+    fs::remove(page_path(), ignored);  // it would go stale
+    return;
+  }
+  examples_ = example_pictures(dataset_.val);
+  data_sections_ = labels_section(labels_, names) + batch_section(first_batch, names);
+  write_atomically(folder_.path() / "train_batch0.jpg", batch_picture(first_batch, names));
+  if (dataset_.val.front().shapes_seed) write_image(example_image(), load_image(dataset_.val.front()));
+}
+
+void RunReport::update(const RunState& state, std::string_view status, std::string_view error) {
+  if (!events_) return;
+  events_->catch_up(state);
+  if (shown_epoch_ != state.best_epoch) {
+    write_atomically(folder_.path() / "classes.csv", classes_csv(state, labels_));
+    if (options_.plots)
+      best_sections_ = scores_section(state, labels_) + predictions_section(state, dataset_.val, examples_);
+    shown_epoch_ = state.best_epoch;
+  }
+  if (!options_.plots) return;
+  const fs::path folder = (fs::absolute(folder_.path()) / "").lexically_normal().parent_path();
+  const std::string start =
+      page_start({folder.filename().string(), status, error, advice(state, options_, labels_)}, state, options_) +
+      progress_section(state, options_.epochs);
+  const std::string end = precision_section(amp_) + page_end(state);
+  write_atomically(page_path(), std::to_array<std::string_view>({start, best_sections_, data_sections_, end}));
+}
+
+fs::path RunReport::example_image() const {
+  if (!dataset_.val.front().shapes_seed) return dataset_.val.front().path;
+  return options_.plots ? folder_.path() / "shapes.jpg" : fs::path();
+}
+
+std::string RunReport::closing_words(const RunState& state) const {
+  const Speed speed = recent_speed(state);
+  std::string text = fmt::format(
+      "Trained {} epoch{} in {}, in {}, at {:.1f} images/s and waiting for data {:.0f}% of the time.\nThe best epoch "
+      "was {}:\n{}\n",
+      state.epochs_done(), state.epochs_done() == 1 ? "" : "s", format_duration(state.seconds()),
+      name_of(state.precision), speed.images_per_second, 100 * speed.waiting_share, state.best_epoch,
+      metrics_table(state.best, state.identity.names));
+  for (const std::string& sentence : advice(state, options_, labels_)) text += sentence + '\n';
+  text += fmt::format("The best weights: {}\n", folder_.weights("best").string());
+  if (options_.plots) text += fmt::format("The report: {}\n", page_path().string());
+  return text + "To detect with them, and to export them:\n" +
+         next_commands(folder_.weights("best"), example_image(), options_.device.device == "cpu");
+}
+
+}  // namespace yolamp

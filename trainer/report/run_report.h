@@ -1,0 +1,40 @@
+#pragma once
+
+#include "trainer/options/train_options.h"
+#include "trainer/report/event_file.h"
+#include "trainer/report/sections.h"
+
+namespace yolamp {
+
+// What shows a run to people: report.html, classes.csv, TensorBoard's events and the closing words.
+class RunReport {
+ public:
+  // All must outlive this. Nothing is written before begin().
+  RunReport(const RunFolder& folder, const TrainOptions& options, const Dataset& dataset, const AmpReport& amp)
+      : folder_(folder), options_(options), dataset_(dataset), amp_(amp) {}
+
+  // Prepares what no epoch changes, and drops whatever an earlier process showed beyond `state`.
+  void begin(const Batch& first_batch, const RunState& state);
+  // `status` is as in summary.json.
+  void update(const RunState& state, std::string_view status, std::string_view error = {});
+  // The summary of a finished run, and the commands that use its weights.
+  std::string closing_words(const RunState& state) const;
+
+ private:
+  std::filesystem::path page_path() const { return folder_.path() / "report.html"; }
+  // For the detect command. Empty if there is none.
+  std::filesystem::path example_image() const;
+
+  const RunFolder& folder_;
+  const TrainOptions& options_;
+  const Dataset& dataset_;
+  const AmpReport& amp_;
+  std::optional<EventFile> events_;  // once begun
+  LabelStatistics labels_;
+  std::vector<ExamplePicture> examples_;
+  std::string data_sections_;
+  std::optional<int> shown_epoch_;  // the best one, that classes.csv and `best_sections_` are of
+  std::string best_sections_;
+};
+
+}  // namespace yolamp

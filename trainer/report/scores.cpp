@@ -1,0 +1,152 @@
+#include <algorithm>
+#include <map>
+
+#include "common/text.h"
+#include "trainer/report/chart.h"
+#include "trainer/report/html.h"
+#include "trainer/report/quoting.h"
+#include "trainer/report/sections.h"
+
+namespace yolamp {
+namespace {
+
+std::string class_label(const RunState& state, int id, size_t most) {
+  if (id == kBackground) return "(background)";
+  return id == kOtherClasses ? "(other classes)" : html_text(state.identity.names.at(id), most);
+}
+
+std::string curves_card(const RunState& state) {
+  Chart chart{.x_label = "recall", .whole_x = false, .from_zero = true, .y_end = 1, .width = 520, .height = 310};
+  for (const auto& [id, precisions] : state.findings.curves) {
+    const bool mean = id == kMeanOfClasses;
+    Series series{.label = fmt::format("<bdi>{}</bdi> {:.3f}", mean ? "all classes" : class_label(state, id, 24),
+                                       (mean ? state.best.all : state.best.classes.at(id)).map50),
+                  .bold = mean};
+    for (size_t i = 0; i < precisions.size(); ++i)
+      series.points.push_back({1.0 * i / (precisions.size() - 1), precisions[i]});
+    chart.series.push_back(std::move(series));
+  }
+  std::ranges::rotate(chart.series, chart.series.begin() + 1);  // the mean goes on top
+  const auto scored = std::ranges::count_if(state.best.classes, [](const Scores& scores) { return scores.boxes > 0; });
+  const auto shown = std::ssize(chart.series) - 1;
+  return html::card(
+      "Precision against recall, at IoU 0.5",
+      line_chart(chart) + html::note(shown < scored ? fmt::format("The {} commonest of {} classes are drawn.", shown,
+                                                                  with_commas(scored))
+                                                    : ""),
+      html::Width::half);
+}
+
+std::string short_count(int count) {
+  return count < 10'000 ? std::to_string(count) : fmt::format("{}k", (count + 500) / 1000);
+}
+
+std::string matrix_card(const RunState& state) {
+  constexpr int kMargin = 120;
+  const Findings& findings = state.findings;
+  const int side = static_cast<int>(findings.matrix_classes.size());
+  const int cell = std::max(22, 280 / side);
+  const int extent = side * cell;
+  const auto place = [&](int id) {
+    return cell * (std::ranges::find(findings.matrix_classes, id) - findings.matrix_classes.begin());
+  };
+  std::map<int, double> totals;
+  for (const Confusion& pair : findings.matrix) totals[pair.truth] += pair.count;
+
+  std::string svg = fmt::format(
+      "<svg class='matrix' viewBox='-{0} -18 {1} {2}'><rect width='{3}' height='{3}' fill='#f4f5f8'/>"
+      "<g text-anchor='middle'><text x='{4}' y='-6'>predicted</text><text transform='translate({5} "
+      "{4})rotate(90)'>true</text>",
+      kMargin, extent + kMargin + 100, extent + 100, extent, extent / 2, extent + 6);
+  for (const auto& [truth, predicted, count] : findings.matrix) {
+    const double share = count / totals[truth];
+    svg += fmt::format(
+        "<g transform='translate({0} {1})'><title>{2} as {3}: {4}</title><rect width='{5}' height='{5}' fill='{6}' "
+        "opacity='{7:.2f}'/>"
+        "<text class='{8}' x='{9}' y='{9}' dy='.35em' font-size='{10}'>{11}</text></g>",
+        place(predicted), place(truth), class_label(state, truth, 60), class_label(state, predicted, 60),
+        with_commas(count), cell, html::colour(truth == predicted && truth >= 0 ? 0 : 1), 0.08 + 0.92 * share,
+        share > 0.7 ? "dark" : "light", cell / 2, std::min(13, cell * 2 / 5), short_count(count));
+  }
+  svg += "</g><g text-anchor='end'>";
+  for (const int id : findings.matrix_classes) {
+    svg += fmt::format("<text x='-6' y='{0}'>{1}</text><text transform='translate({0} {2})rotate(-45)'>{1}</text>",
+                       place(id) + cell / 2 + 3, class_label(state, id, 18), extent + 10);
+  }
+  return html::card(
+      fmt::format("Confusion matrix, at IoU 0.5 and confidence {:.3g}", findings.confidence),
+      svg + "</g></svg>" +
+          html::note("Shades are shares of a row. The last column is missed objects, and the last row false alarms."),
+      html::Width::half);
+}
+
+// Only where the matrix cannot show them all.
+std::string mix_ups_card(const RunState& state) {
+  if (state.findings.mix_ups.empty() || std::ranges::count(state.findings.matrix_classes, kOtherClasses) == 0)
+    return "";
+  std::vector<html::Row> rows{{"True class", "Taken for", "Boxes"}};
+  for (const auto& [truth, predicted, count] : state.findings.mix_ups)
+    rows.push_back({class_label(state, truth, 60), class_label(state, predicted, 60), with_commas(count)});
+  return html::card("The most frequent mix-ups", html::table(rows, 2), html::Width::whole);
+}
+
+html::Row scores_row(std::string name, int64_t train_boxes, const Scores& scores) {
+  return {std::move(name),
+          with_commas(train_boxes),
+          with_commas(scores.images),
+          with_commas(scores.boxes),
+          fmt::format("{:.3f}", scores.precision),
+          fmt::format("{:.3f}", scores.recall),
+          html::meter(scores.map50, fmt::format("{:.3f}", scores.map50)),
+          html::meter(scores.map50_95, fmt::format("{:.3f}", scores.map50_95))};
+}
+
+std::string table_card(const RunState& state, const LabelStatistics& labels) {
+  constexpr int kMostRows = 100;
+  const std::vector<Scores>& classes = state.best.classes;
+  std::vector<int> ids;
+  for (int id = 0; id < std::ssize(classes); ++id) {
+    if (classes[id].boxes > 0) ids.push_back(id);
+  }
+  std::ranges::stable_sort(ids, std::greater(), [&](int id) { return classes[id].map50_95; });
+  std::vector<html::Row> rows{
+      {"Class", "Train boxes", "Val images", "Val boxes", "Precision", "Recall", "mAP50", "mAP50-95"},
+      scores_row("<b>all classes</b>", labels.train.boxes, state.best.all)};
+  const auto left_out = std::ssize(ids) - kMostRows;
+  for (int i = 0; i < std::ssize(ids); ++i) {
+    if (i < kMostRows / 2 || i >= kMostRows / 2 + left_out) {
+      rows.push_back(scores_row(class_label(state, ids[i], 60), labels.train.class_boxes.at(ids[i]), classes[ids[i]]));
+    } else if (i == kMostRows / 2) {
+      rows.push_back({fmt::format("<i>{} more</i>", with_commas(left_out))});
+    }
+  }
+  const bool partial = left_out > 0 || ids.size() < classes.size();
+  return html::card("Classes, best first",
+                    html::table(rows) +
+                        html::note(partial ? "classes.csv has every class, also those with no validation boxes." : ""),
+                    html::Width::whole);
+}
+
+}  // namespace
+
+std::string scores_section(const RunState& state, const LabelStatistics& labels) {
+  if (state.best_epoch < 0) return html::section("Scores", "No epoch has been validated yet.", "");
+  const std::string charts = state.findings.curves.empty() ? "" : curves_card(state) + matrix_card(state);
+  return html::section(fmt::format("Scores of the best epoch, {}", state.best_epoch), "",
+                       charts + table_card(state, labels) + mix_ups_card(state));
+}
+
+std::string classes_csv(const RunState& state, const LabelStatistics& labels) {
+  std::string text = "class,name,train_boxes,val_boxes,precision,recall,map50,map50_95\n";
+  for (size_t id = 0; id < state.identity.names.size(); ++id) {
+    text += fmt::format("{},{},{},{},", id, csv_text(state.identity.names[id]), labels.train.class_boxes.at(id),
+                        labels.val.class_boxes.at(id));
+    const Scores scores = id < state.best.classes.size() ? state.best.classes[id] : Scores{};
+    text += scores.boxes == 0 ? ",,,\n"
+                              : fmt::format("{:.7g},{:.7g},{:.7g},{:.7g}\n", scores.precision, scores.recall,
+                                            scores.map50, scores.map50_95);
+  }
+  return text;
+}
+
+}  // namespace yolamp

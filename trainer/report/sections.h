@@ -1,0 +1,70 @@
+#pragma once
+
+#include "data/dataset.h"
+#include "trainer/run/run_state.h"
+
+// The parts of report.html, each as HTML.
+namespace yolamp {
+
+struct TrainOptions;
+
+struct SplitStatistics {
+  int images = 0;
+  int backgrounds = 0;  // images without a box
+  int64_t boxes = 0;
+  std::vector<int> class_boxes;
+};
+
+// Crowds are not counted.
+struct LabelStatistics {
+  static constexpr int kGrid = 20;
+  static constexpr int kSizeBins = 8;
+
+  SplitStatistics train, val;
+  // The rest is of the training boxes. The grids are in rows, over shares of the image.
+  std::vector<int> centres, shapes;
+  std::array<int, kSizeBins> sizes{};  // by their short side at the training size: under 4 pixels, under 8, ...
+};
+
+LabelStatistics label_statistics(const Dataset& dataset, int image_size);
+std::string labels_section(const LabelStatistics& labels, std::span<const std::string> names);
+
+std::string progress_section(const RunState& state, int epochs);
+std::string precision_section(const AmpReport& amp);
+
+std::string scores_section(const RunState& state, const LabelStatistics& labels);
+// The whole of that section's table, as CSV.
+std::string classes_csv(const RunState& state, const LabelStatistics& labels);
+
+struct ExamplePicture {
+  int image = 0;    // index in the split
+  std::string url;  // holds the pixels
+};
+
+std::vector<ExamplePicture> example_pictures(const Split& split);
+std::string predictions_section(const RunState& state, const Split& split, std::span<const ExamplePicture> pictures);
+std::string batch_section(const Batch& batch, std::span<const std::string> names);
+
+struct Speed {
+  double images_per_second = 0;  // 0 if unknown
+  double waiting_share = 0;
+};
+
+// The medians over the last few epochs.
+Speed recent_speed(const RunState& state);
+// What is likely to hold the run back, and what to do about it, as plain sentences.
+std::vector<std::string> advice(const RunState& state, const TrainOptions& options, const LabelStatistics& labels);
+
+struct Heading {
+  std::string name;
+  std::string_view status;
+  std::string_view error;
+  std::vector<std::string> advice;
+};
+
+// From the doctype to the first section.
+std::string page_start(const Heading& heading, const RunState& state, const TrainOptions& options);
+// The settings, and the closing tags.
+std::string page_end(const RunState& state);
+
+}  // namespace yolamp
