@@ -1,3 +1,4 @@
+#include "common/text.h"
 #include "tests/support/tiny_anchor_free.h"
 #include "tests/tools/training.h"
 
@@ -65,6 +66,27 @@ TEST_F(DataParallel, WithoutSyncBnTheStatisticsAreRankZeros) {
   ASSERT_TRUE(train_on(2, "two", flags + Words{"--data", "eight", "--batch-size", "8"}).ended(0, {"bit-identical"}));
   train("one", flags + Words{"--data", "four"});
   EXPECT_TRUE(weights("two").tensors == weights("one").tensors);
+}
+
+TEST_F(DataParallel, TheReportShowsEveryRanksShareOfValidation) {
+  // Nothing is learned, so both validate the same weights.
+  write("still.yaml", "{lr0: 0, warmup_bias_lr: 0}");
+  train("start", {"--epochs", "100", "--noval", "--nosave", "--noplots"});
+  const Words flags{"--weights", folder("start") / "weights/last.safetensors", "--hyp", "still.yaml", "--epochs", "1",
+                    "--sync-bn"};
+  train("one", flags);
+  ASSERT_TRUE(train_on(2, "two", flags).ended(0));
+  const auto counts = [&](const std::string& name) {
+    const std::string page = read(folder(name) / "report.html");
+    Words found;
+    for (const std::string_view piece : split(page, '>')) {
+      if (piece.starts_with("Predicted: ") || piece.find(" as red: ") != std::string_view::npos)
+        found.emplace_back(piece);
+    }
+    return found;
+  };
+  EXPECT_GT(counts("one").size(), 6U);
+  EXPECT_EQ(counts("two"), counts("one"));
 }
 
 TEST_F(DataParallel, ResumeIsExactAndMayChangeTheRankCount) {

@@ -53,7 +53,7 @@ constexpr auto kSpecs = std::to_array<OptionSpec>({
     {"save_period", one, "-1", "Also keeps the weights of every Nth epoch"},
     {"noval", flag, "", "Validates only the last epoch"},
     {"nosave", flag, "", "Saves only after the last epoch"},
-    {"noplots", flag, "", "Writes no pictures"},
+    {"noplots", flag, "", "Writes no report.html and no pictures"},
     {"resume", optional, "",
      "Goes on with the newest run (if bare), the one at a path, or 'auto': PROJECT/NAME if it has begun", "", "newest"},
     {"time", one, "", "[D-]HH:MM:SS: saves and exits 75 within this wall time; by default, the Slurm job's limit"},
