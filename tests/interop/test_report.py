@@ -72,7 +72,8 @@ def test_epochs_that_were_not_validated_have_no_scores(run):
 
 
 def test_no_step_is_lost_or_repeated_after_a_kill(run):
-    folder = run("--epochs", 4)
+    flat_rate = ("--set", "lrf=1")  # so that more epochs leave the earlier ones as they were
+    folder = run("--epochs", 4, *flat_rate)
     watching = EventAccumulator(str(folder)).Reload()
     # As a kill leaves it: the events are an epoch ahead of the checkpoint, and end within a record.
     (folder / "checkpoint.previous.safetensors").replace(folder / "checkpoint.safetensors")
@@ -80,7 +81,7 @@ def test_no_step_is_lost_or_repeated_after_a_kill(run):
     with file.open("ab") as stream:
         stream.write(file.read_bytes()[:20])
 
-    run("--epochs", 6)
+    run("--epochs", 6, *flat_rate)
     (file,) = folder.glob("*tfevents*")
     steps = [event.step for event in LegacyEventFileLoader(str(file)).Load() if event.HasField("summary")]
     assert steps == list(range(6))

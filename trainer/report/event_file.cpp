@@ -73,8 +73,8 @@ std::string epoch_event(int epoch, const EpochResult& row, std::span<const Resul
          field(kSummary, summary);
 }
 
-void append(const fs::path& path, const std::string& bytes) {
-  std::ofstream file(path, std::ios::binary | std::ios::app);
+void write(const fs::path& path, std::ios::openmode mode, const std::string& bytes) {
+  std::ofstream file(path, std::ios::binary | mode);
   file << bytes;
   file.close();
   if (!file) fail(ErrorKind::write, "{}: cannot write: {}.", path.string(), std::generic_category().message(errno));
@@ -82,17 +82,25 @@ void append(const fs::path& path, const std::string& bytes) {
 
 }  // namespace
 
-EventFile::EventFile(const fs::path& folder)
-    : path_(folder / fmt::format("{}{:.6f}{}", kPrefix, unix_time(), kSuffix)) {
+EventFile::EventFile(const fs::path& folder, const RunState& state) {
   std::error_code ignored;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
     const std::string name = entry.path().filename().string();
-    if (name.starts_with(kPrefix) && name.ends_with(kSuffix)) fs::remove(entry.path(), ignored);
+    if (!name.starts_with(kPrefix) || !name.ends_with(kSuffix)) continue;
+    // Each epoch comes to lie where it did, so a TensorBoard that is running reads on from where it was.
+    if (state.epochs_done() > 0 && path_.empty()) {
+      path_ = entry.path();
+    } else {
+      fs::remove(entry.path(), ignored);
+    }
   }
-  // A start at step 0 makes a TensorBoard that is running forget what it read in those.
+  if (path_.empty()) path_ = folder / fmt::format("{}{:.6f}{}", kPrefix, unix_time(), kSuffix);
+  // A start at step 0 makes it forget an earlier run in this folder.
   const std::string now = field(kWallTime, unix_time());
-  append(path_, record(now + field(kFileVersion, std::string("brain.Event:2"))) +
-                    record(now + field(kSessionLog, field(kStatus, kStatusStart))));
+  write(path_, std::ios::trunc,
+        record(now + field(kFileVersion, std::string("brain.Event:2"))) +
+            record(now + field(kSessionLog, field(kStatus, kStatusStart))));
+  catch_up(state);
 }
 
 void EventFile::catch_up(const RunState& state) {
@@ -100,7 +108,7 @@ void EventFile::catch_up(const RunState& state) {
   std::string bytes;
   for (; epochs_ < state.epochs_done(); ++epochs_)
     bytes += record(epoch_event(epochs_, state.history[epochs_], columns));
-  if (!bytes.empty()) append(path_, bytes);
+  if (!bytes.empty()) write(path_, std::ios::app, bytes);
 }
 
 }  // namespace yolamp

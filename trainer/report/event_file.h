@@ -7,8 +7,8 @@ namespace yolamp {
 // TensorBoard's file of a run. It grows in place, since a running TensorBoard keeps it open.
 class EventFile {
  public:
-  // Takes the place of our earlier files in `folder`, which may be cut off or ahead of the checkpoint.
-  explicit EventFile(const std::filesystem::path& folder);
+  // Writes it anew from `state`, since what is in `folder` may be cut off or ahead of the checkpoint.
+  EventFile(const std::filesystem::path& folder, const RunState& state);
 
   // Appends the epochs that it lacks.
   void catch_up(const RunState& state);

@@ -43,12 +43,14 @@ svg text{fill:#5d6678}
 .pair{display:grid;gap:8px;grid-template-columns:1fr 1fr}
 .picture{background:#eceef3;border-radius:4px;max-height:360px}
 .picture .box{fill:none;stroke-width:2;vector-effect:non-scaling-stroke}
-.picture text{fill:#fff;font-size:13px;font-weight:600;stroke-width:4;stroke-linejoin:round;paint-order:stroke}
+.picture text{fill:#fff;font-size:11px;font-weight:600;stroke-width:3.5;stroke-linejoin:round;paint-order:stroke}
 table{width:100%;border-collapse:collapse;font-size:13px;font-variant-numeric:tabular-nums}
-th{color:#5d6678;font-weight:500}
+th{position:sticky;top:0;background:#fff;color:#5d6678;font-weight:500;white-space:nowrap}
+.rows{max-height:560px;overflow:auto}
+.card:not(.whole) .rows{max-height:250px}
 th,td{padding:4px 8px;border-bottom:1px solid #eef0f4;text-align:left;unicode-bidi:isolate}
 .number{text-align:right;white-space:nowrap}
-.meter{display:inline-block;width:90px;height:8px;margin-left:8px;border-radius:4px;background:#e8eaf0;overflow:hidden}
+.meter{display:inline-block;width:80px;height:8px;margin-left:8px;border-radius:4px;background:#e8eaf0;overflow:hidden}
 .meter i{display:block;height:100%;background:#2f6fed}
 pre{margin:8px 0 0;font-size:12px;white-space:pre-wrap;overflow-wrap:anywhere}
 summary{cursor:pointer}
@@ -66,7 +68,7 @@ std::string card(std::string_view title, std::string_view body, Width width) {
 std::string note(std::string_view text) { return text.empty() ? "" : fmt::format("<p class='note'>{}</p>", text); }
 
 std::string table(std::span<const Row> rows, size_t text_columns) {
-  std::string text = "<table>";
+  std::string text = "<div class='rows'><table>";
   for (const Row& row : rows) {
     text += "<tr>";
     for (size_t i = 0; i < row.size(); ++i) {
@@ -75,7 +77,7 @@ std::string table(std::span<const Row> rows, size_t text_columns) {
     }
     text += "</tr>\n";
   }
-  return text + "</table>";
+  return text + "</table></div>";
 }
 
 std::string meter(double share, std::string_view label) {
@@ -83,8 +85,8 @@ std::string meter(double share, std::string_view label) {
 }
 
 std::string_view colour(int index) {
-  constexpr std::array kColours{"#2f6fed", "#e8710a", "#169a55", "#d6336c", "#7c4dd6",
-                                "#0e95a8", "#a67c00", "#8a5a44", "#5c7c0f", "#b52fb5"};
+  constexpr std::array kColours{"#2f6fed", "#e8710a", "#169a55", "#d6336c", "#7c4dd6", "#0e95a8", "#a67c00",
+                                "#8a5a44", "#5c7c0f", "#b52fb5", "#c92a2a", "#364fc7", "#52606d"};
   return kColours.at(static_cast<size_t>(index) % kColours.size());
 }
 

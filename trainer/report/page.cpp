@@ -29,19 +29,14 @@ std::string figures(const RunState& state, int epochs) {
                     ? fmt::format("{:.{}f}", speed.images_per_second, speed.images_per_second < 100 ? 1 : 0)
                     : "–",
                 "images a second") +
-         figure(name_of(state.precision),
-                fmt::format("{} of {} updates skipped", with_commas(state.learner.update.skipped),
-                            with_commas(state.learner.update.updates + state.learner.update.skipped))) +
-         "</div>";
+         figure(name_of(state.precision), with_commas(state.learner.update.skipped) + " updates skipped") + "</div>";
 }
 
 std::string description(const RunState& state, const TrainOptions& options) {
-  const auto name = [](const std::filesystem::path& path) {
-    return (path.has_filename() ? path : path.parent_path()).filename().string();
-  };
+  const std::string given = options.cfg.empty() ? options.weights : options.cfg;
+  const std::string model = given.empty() ? "yolov5n" : std::filesystem::path(given).filename().string();
   const size_t classes = state.identity.names.size();
-  return fmt::format("{} on {} · {} class{} · {} pixels · batch {}{}",
-                     name(options.cfg.empty() ? options.weights : options.cfg), name(options.dataset.data),
+  return fmt::format("{} on {} · {} class{} · {} pixels · batch {}{}", model, options.dataset.data,
                      with_commas(static_cast<int64_t>(classes)), classes == 1 ? "" : "es", state.identity.image_size,
                      state.identity.batch_size, state.device.empty() ? "" : " · " + state.device);
 }

@@ -34,11 +34,7 @@ class Overlay {
         "stroke='{}'{}><title>{}{}</title></rect>",
         x, y, box.width() * scale_, box.height() * scale_, colour, dashed ? " stroke-dasharray='4 3'" : "",
         html_text(names_[class_id], 60), suffix);
-    // Near the right edge a name ends where its box does.
-    const bool at_edge = x > 0.7F * width_;
-    labels_ += fmt::format("<text x='{:.1f}' y='{:.1f}' stroke='{}'{}>{}{}</text>",
-                           at_edge ? box.x2 * scale_ - 2 : x + 2, y < 15 ? y + 14 : y - 4, colour,
-                           at_edge ? " text-anchor='end'" : "", html_text(names_[class_id], 20), suffix);
+    label(x, y, colour, html_text(names_[class_id], 20) + std::string(suffix));
   }
 
   std::string image(std::string_view id, std::string_view url) const {
@@ -46,21 +42,36 @@ class Overlay {
                        width_, height_, url);
   }
 
-  // In a crowded picture, names would hide it, so they show only on hovering.
   std::string over(std::string_view pixels) const {
     return fmt::format("<svg class='picture' viewBox='0 0 {:.1f} {:.1f}'>{}{}{}</svg>", width_, height_, pixels, boxes_,
-                       count_ <= kMostLabels ? labels_ : "");
+                       labels_);
   }
 
   int count() const { return count_; }
 
  private:
   static constexpr int kMostBoxes = 300;
-  static constexpr int kMostLabels = 16;
+  static constexpr size_t kMostLabels = 12;
+
+  // Above the corner, and within the picture. A name that would hide another, or too much, shows only on hovering.
+  void label(float x, float y, std::string_view colour, const std::string& text) {
+    constexpr float kLetterWidth = 7;
+    constexpr float kLineHeight = 13;
+    const float length = kLetterWidth * text.size();
+    const float left = std::max(0.F, std::min(x, width_ - length));
+    const float top = std::max(0.F, y - kLineHeight);
+    const Box place{left, top, left + length, top + kLineHeight};
+    if (labelled_.size() == kMostLabels ||
+        std::ranges::any_of(labelled_, [&](const Box& other) { return intersection(place, other) > 0; }))
+      return;
+    labelled_.push_back(place);
+    labels_ += fmt::format("<text x='{:.1f}' y='{:.1f}' stroke='{}'>{}</text>", left + 2, top + 10, colour, text);
+  }
 
   float scale_, width_, height_;
   std::span<const std::string> names_;
   int count_ = 0;
+  std::vector<Box> labelled_;
   std::string boxes_, labels_;
 };
 

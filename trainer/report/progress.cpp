@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 #include <functional>
 
@@ -70,7 +71,9 @@ std::string map_card(const Timeline& timeline, const RunState& state) {
 }
 
 std::string loss_scale_card(const Timeline& timeline, const RunState& state) {
-  Chart chart{.series = {timeline.series("loss scale", always, [](Row row) { return std::log2(row.loss_scale); })},
+  const bool scaled = std::ranges::any_of(state.history, [](Row row) { return row.loss_scale != 1; });
+  Chart chart{.series = {timeline.series(scaled ? "at each epoch's end" : "1, since only fp16 needs more", always,
+                                         [](Row row) { return std::log2(row.loss_scale); })},
               .powers_of_two = true};
   for (const AmpEvent& event : latest(state.events))
     chart.marks.push_back({1.0 * event.epoch, html_text(event.message), true});

@@ -12,8 +12,7 @@ namespace fs = std::filesystem;
 void RunReport::begin(const Batch& first_batch, const RunState& state) {
   const std::vector<std::string>& names = state.identity.names;
   labels_ = label_statistics(dataset_, state.identity.image_size);
-  events_.emplace(folder_.path());
-  events_->catch_up(state);
+  events_.emplace(folder_.path(), state);
   if (!options_.plots) {
     std::error_code ignored;
     fs::remove(page_path(), ignored);  // it would go stale

@@ -16,7 +16,7 @@ std::string class_label(const RunState& state, int id, size_t most) {
 }
 
 std::string curves_card(const RunState& state) {
-  Chart chart{.x_label = "recall", .whole_x = false, .from_zero = true, .y_end = 1, .width = 520, .height = 310};
+  Chart chart{.x_label = "recall", .whole_x = false, .from_zero = true, .y_end = 1, .width = 520, .height = 370};
   for (const auto& [id, precisions] : state.findings.curves) {
     const bool mean = id == kMeanOfClasses;
     Series series{.label = fmt::format("<bdi>{}</bdi> {:.3f}", mean ? "all classes" : class_label(state, id, 24),
@@ -39,6 +39,11 @@ std::string curves_card(const RunState& state) {
 
 std::string short_count(int count) {
   return count < 10'000 ? std::to_string(count) : fmt::format("{}k", (count + 500) / 1000);
+}
+
+std::string_view cell_colour(int truth, int predicted) {
+  if (truth != predicted) return html::colour(1);
+  return truth == kOtherClasses ? "#52606d" : html::colour(0);  // the former holds both right and wrong
 }
 
 std::string matrix_card(const RunState& state) {
@@ -65,8 +70,8 @@ std::string matrix_card(const RunState& state) {
         "opacity='{7:.2f}'/>"
         "<text class='{8}' x='{9}' y='{9}' dy='.35em' font-size='{10}'>{11}</text></g>",
         place(predicted), place(truth), class_label(state, truth, 60), class_label(state, predicted, 60),
-        with_commas(count), cell, html::colour(truth == predicted && truth >= 0 ? 0 : 1), 0.08 + 0.92 * share,
-        share > 0.7 ? "dark" : "light", cell / 2, std::min(13, cell * 2 / 5), short_count(count));
+        with_commas(count), cell, cell_colour(truth, predicted), 0.08 + 0.92 * share, share > 0.7 ? "dark" : "light",
+        cell / 2, std::min(13, cell * 2 / 5), short_count(count));
   }
   svg += "</g><g text-anchor='end'>";
   for (const int id : findings.matrix_classes) {
