@@ -149,8 +149,6 @@ ImageFacts inspect_image(const fs::path& path) {
   return facts;
 }
 
-Size read_image_size(const fs::path& path) { return inspect_image(path).size; }
-
 Image read_image(const fs::path& path, int least_long_side) {
   ImageFile file = open_image(path);
   return turn_upright(decoding(path, [&] { return decode(file, least_long_side); }), file.header.orientation);

@@ -50,7 +50,7 @@ std::string cmyk_jpeg(cv::Mat inks) {
 
 void expect_as_opencv_reads_it(const fs::path& path) {
   const cv::Mat expected = cv::imread(path.string());
-  EXPECT_EQ(read_image_size(path), (Size{expected.cols, expected.rows})) << path;
+  EXPECT_EQ(inspect_image(path).size, (Size{expected.cols, expected.rows})) << path;
   EXPECT_EQ(difference(to_bgr(read_image(path)), expected), 0) << path;
 }
 
@@ -60,7 +60,7 @@ TEST(Images, AreTurnedUprightFromEveryOrientation) {
     const std::string bytes = with_orientation(encode(noise(24, 10), ".jpg"), orientation, orientation % 2 == 0);
     const fs::path path = folder.write(std::to_string(orientation) + ".jpg", bytes);
     expect_as_opencv_reads_it(path);
-    EXPECT_EQ(read_image_size(path).width, orientation >= 5 ? 10 : 24);
+    EXPECT_EQ(inspect_image(path).size.width, orientation >= 5 ? 10 : 24);
   }
 }
 
@@ -90,7 +90,7 @@ TEST(Images, ThatAreBrokenAreRefusedByName) {
   const TemporaryFolder folder;
   const std::string jpeg = encode(noise(64, 64), ".jpg");
   const auto refused = [&](const std::string& bytes, std::string_view cause) {
-    return fails_with([&] { read_image_size(folder.write("bad.jpg", bytes)); }, ErrorKind::data, {"bad.jpg", cause});
+    return fails_with([&] { inspect_image(folder.write("bad.jpg", bytes)); }, ErrorKind::data, {"bad.jpg", cause});
   };
   EXPECT_TRUE(refused(jpeg.substr(0, jpeg.size() / 2), "cut off"));
   EXPECT_TRUE(refused(encode(noise(64, 64), ".png").substr(0, 500), "cut off"));
