@@ -41,6 +41,13 @@ void keep_if_example(int image, std::span<const Detection> detections, size_t im
     findings.examples.push_back({image, detection});
 }
 
+void join_ranks(const Team* team, Scorer& scorer, Validation& result) {
+  if (team == nullptr || team->ranks().size() == 1) return;
+  scorer.merge(team->ranks());
+  result.findings.examples = joined<ExampleDetection>(team->ranks(), result.findings.examples);
+  result.finite = least_of(team->ranks(), static_cast<int>(result.finite)) != 0;
+}
+
 }  // namespace
 
 Losses mean_losses(const LossRecord& record) {
@@ -82,11 +89,7 @@ Validation validate(Backend& backend, Runner& runner, Parameters& parameters, co
     progress.update(++done);
     if (done < loader.batches() && options.give_up && options.give_up()) return {.complete = false};
   }
-  if (options.team != nullptr && options.team->ranks().size() > 1) {
-    scorer.merge(options.team->ranks());
-    result.findings.examples = joined<ExampleDetection>(options.team->ranks(), result.findings.examples);
-    result.finite = least_of(options.team->ranks(), static_cast<int>(result.finite)) != 0;
-  }
+  join_ranks(options.team, scorer, result);
   const LossRecord losses = record.get();
   result.metrics = scorer.metrics(&result.findings);
   std::erase_if(result.findings.examples, [&](const ExampleDetection& example) {

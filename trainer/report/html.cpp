@@ -6,7 +6,8 @@
 
 namespace yolamp::html {
 
-constexpr std::string_view kStyle = R"css(
+std::string_view style() {
+  return R"css(
 *{box-sizing:border-box}
 body{margin:0 auto;padding:24px;max-width:1360px;background:#f4f5f8;color:#1c2230;font:14px/1.45 system-ui,sans-serif}
 h1{margin:0;font-size:26px;overflow-wrap:anywhere}
@@ -35,6 +36,7 @@ svg text{fill:#5d6678}
 .rule{stroke:#e8eaf0}
 .line{fill:none;stroke-width:1.8;stroke-linejoin:round;stroke-linecap:round}
 .key{display:flex;flex-wrap:wrap;gap:0 12px;min-height:18px;font-size:12px;color:#414a5c}
+.key+svg{overflow:visible;max-height:460px}
 .key i{display:inline-block;width:12px;height:3px;margin-right:5px;vertical-align:middle}
 .matrix{max-height:520px}
 .matrix .dark{fill:#fff}
@@ -55,6 +57,7 @@ th,td{padding:4px 8px;border-bottom:1px solid #eef0f4;text-align:left;unicode-bi
 pre{margin:8px 0 0;font-size:12px;white-space:pre-wrap;overflow-wrap:anywhere}
 summary{cursor:pointer}
 )css";
+}
 
 std::string section(std::string_view title, std::string_view note, std::string_view body) {
   return fmt::format("<section><h2>{}</h2>{}<div class='cards'>\n{}</div></section>\n", title, html::note(note), body);

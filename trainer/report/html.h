@@ -8,7 +8,7 @@
 // The page's building blocks. Their arguments are HTML already: see html_text().
 namespace yolamp::html {
 
-extern const std::string_view kStyle;
+std::string_view style();
 
 // `body` is cards.
 std::string section(std::string_view title, std::string_view note, std::string_view body);

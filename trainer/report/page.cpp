@@ -59,7 +59,7 @@ std::string page_start(const Heading& heading, const RunState& state, const Trai
 <title>{0} · yolamp</title><style>{1}</style></head><body>
 <h1><bdi>{0}</bdi> <span class='status {2}'>{2}</span></h1>{3}
 )",
-                                 html_text(heading.name), html::kStyle, heading.status,
+                                 html_text(heading.name), html::style(), heading.status,
                                  html::note(html_text(description(state, options))));
   if (!heading.error.empty()) page += fmt::format("<p class='error'>{}</p>\n", html_text(heading.error));
   page += figures(state, options.epochs);
