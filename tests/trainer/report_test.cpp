@@ -33,14 +33,14 @@ TEST(Quoting, Base64IsThatOfRfc4648) {
   EXPECT_EQ(base64("foobar"), "Zm9vYmFy");
 }
 
-TEST(Findings, EachObjectAndDetectionIsCountedOnceAboveTheBestConfidence) {
+TEST(ValidationFindings, EachObjectAndDetectionIsCountedOnceAboveTheBestConfidence) {
   const std::vector<Annotation> truth{{slot(0), 0}, {slot(1), 0}, {slot(2), 1}, {slot(3), 1}, {slot(4), 0, true}};
   // Right, the wrong class, a duplicate, on the crowd, right, and one below the cut. Slot 3 is missed.
   const std::vector<Detection> detections{{slot(0), 0, 0.9F}, {slot(1), 1, 0.8F}, {slot(0), 0, 0.7F},
                                           {slot(4), 0, 0.6F}, {slot(2), 1, 0.5F}, {slot(3), 0, 0.1F}};
   Scorer scorer(2);
   scorer.add(0, detections, truth);
-  Findings findings;
+  ValidationFindings findings;
   scorer.metrics(&findings);
   EXPECT_EQ(findings.confidence, 0.5F);
   EXPECT_EQ(findings.matrix, (Confusions{{kBackground, 0, 1}, {0, 0, 1}, {0, 1, 1}, {1, kBackground, 1}, {1, 1, 1}}));

@@ -16,7 +16,7 @@ std::vector<int> commonest_classes(std::span<const int> boxes, size_t limit) {
   return ids;
 }
 
-void tabulate_confusions(std::vector<Confusion> found, std::span<const int> boxes, Findings& findings) {
+void tabulate_confusions(std::vector<Confusion> found, std::span<const int> boxes, ValidationFindings& findings) {
   constexpr size_t kMatrixClasses = 20;
   constexpr size_t kMixUps = 10;
   const std::vector<int> shown = commonest_classes(boxes, kMatrixClasses);

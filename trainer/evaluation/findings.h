@@ -32,7 +32,7 @@ struct ExampleDetection {
 };
 
 // What a validation shows beyond its scores. Checkpoints hold it, so its size does not grow with the data or classes.
-struct Findings {
+struct ValidationFindings {
   float confidence = 0.25F;                // that with the best mean F1, if any detection was right
   std::vector<PrecisionCurve> curves;      // the mean, then the commonest classes; empty if nothing is known
   std::vector<int> matrix_classes;         // the commonest, in order, then kOtherClasses if need be, and kBackground
@@ -46,7 +46,7 @@ std::vector<int> commonest_classes(std::span<const int> boxes, size_t limit);
 
 // Fills in the matrix and the mix-ups. `found` has a count for each pair that the detections made, and `boxes` for each
 // class; the objects left over were missed.
-void tabulate_confusions(std::vector<Confusion> found, std::span<const int> boxes, Findings& findings);
+void tabulate_confusions(std::vector<Confusion> found, std::span<const int> boxes, ValidationFindings& findings);
 
 // A few indices, spread over a split of `images`.
 std::vector<int> example_images(size_t images);

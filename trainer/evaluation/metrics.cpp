@@ -183,7 +183,7 @@ void Scorer::merge(Ranks& ranks) {
   for_each_count([next = counts.begin()](int& count) mutable { count = static_cast<int>(*next++); });
 }
 
-Metrics Scorer::metrics(Findings* findings) const {
+Metrics Scorer::metrics(ValidationFindings* findings) const {
   std::vector<Outcome> ranked = outcomes_;
   std::ranges::stable_sort(ranked, [](const Outcome& a, const Outcome& b) {
     return a.confidence != b.confidence ? a.confidence > b.confidence : a.image < b.image;
@@ -250,7 +250,7 @@ size_t Scorer::score_best_f1(std::span<const Outcome> ranked, std::vector<Scores
   return best_f1_sum > 0 ? best_count : 0;
 }
 
-void Scorer::find_curves(std::span<const Outcome> ranked, Findings& findings) const {
+void Scorer::find_curves(std::span<const Outcome> ranked, ValidationFindings& findings) const {
   constexpr size_t kCurves = 8;
   const std::vector<int> boxes = boxes_of(counts_);
   const std::vector<int> shown = commonest_classes(boxes, kCurves);
@@ -268,7 +268,7 @@ void Scorer::find_curves(std::span<const Outcome> ranked, Findings& findings) co
   }
 }
 
-void Scorer::find_confusions(std::span<const Outcome> ranked, Findings& findings) const {
+void Scorer::find_confusions(std::span<const Outcome> ranked, ValidationFindings& findings) const {
   std::map<std::pair<int, int>, int> counts;
   for (const Outcome& outcome : ranked) {
     if (outcome.confidence < findings.confidence) break;

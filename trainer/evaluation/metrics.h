@@ -35,7 +35,7 @@ class Scorer {
   // Adds what the other ranks have scored.
   void merge(Ranks& ranks);
   // Also fills in `findings`, but for its examples.
-  Metrics metrics(Findings* findings = nullptr) const;
+  Metrics metrics(ValidationFindings* findings = nullptr) const;
 
  private:
   // What became of one detection. Bit i is for the i-th IoU threshold; with neither bit, it fell on a crowd.
@@ -52,8 +52,8 @@ class Scorer {
   static void score_average_precision(std::span<const Outcome> ranked, std::vector<Scores>& classes);
   // Returns how many outcomes the best cut keeps; 0 if none is right.
   static size_t score_best_f1(std::span<const Outcome> ranked, std::vector<Scores>& classes);
-  void find_curves(std::span<const Outcome> ranked, Findings& findings) const;
-  void find_confusions(std::span<const Outcome> ranked, Findings& findings) const;
+  void find_curves(std::span<const Outcome> ranked, ValidationFindings& findings) const;
+  void find_confusions(std::span<const Outcome> ranked, ValidationFindings& findings) const;
 
   Metrics counts_;  // of images and boxes alone
   std::vector<Outcome> outcomes_;

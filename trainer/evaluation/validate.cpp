@@ -34,7 +34,7 @@ std::vector<Detection> detections_in(std::span<const float> rows, int classes, c
 }
 
 // `detections` are most confident first.
-void keep_if_example(int image, std::span<const Detection> detections, size_t images, Findings& findings) {
+void keep_if_example(int image, std::span<const Detection> detections, size_t images, ValidationFindings& findings) {
   constexpr size_t kMostDetections = 100;
   if (!std::ranges::binary_search(example_images(images), image)) return;
   for (const Detection& detection : detections.first(std::min(kMostDetections, detections.size())))

@@ -33,7 +33,7 @@ struct ValidationOptions {
 
 struct Validation {
   Metrics metrics;
-  Findings findings;
+  ValidationFindings findings;
   Losses losses{};
   bool finite = true;    // else some predictions overflowed, and were scored as if they were missing
   bool complete = true;  // else it was given up, and the rest means nothing

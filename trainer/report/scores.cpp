@@ -48,7 +48,7 @@ std::string_view cell_colour(int truth, int predicted) {
 
 std::string matrix_card(const RunState& state) {
   constexpr int kMargin = 120;
-  const Findings& findings = state.findings;
+  const ValidationFindings& findings = state.findings;
   const int side = static_cast<int>(findings.matrix_classes.size());
   const int cell = std::max(22, 280 / side);
   const int extent = side * cell;

@@ -30,7 +30,7 @@ YOLAMP_STORED_FIELDS(Detection, box, class_id, confidence)
 YOLAMP_STORED_FIELDS(ExampleDetection, image, detection)
 YOLAMP_STORED_FIELDS(PrecisionCurve, class_id, precisions)
 YOLAMP_STORED_FIELDS(Confusion, truth, predicted, count)
-YOLAMP_STORED_FIELDS(Findings, confidence, curves, matrix_classes, matrix, mix_ups, examples)
+YOLAMP_STORED_FIELDS(ValidationFindings, confidence, curves, matrix_classes, matrix, mix_ups, examples)
 YOLAMP_STORED_FIELDS(RunIdentity, options, hyp, architecture, names, image_size, batch_size, data_fingerprint,
                      anchor_free, automatic_optimizer)
 YOLAMP_STORED_FIELDS(UpdateState, loss_scale, min_loss_scale, max_loss_scale, growth_interval, updates_at_this_scale,
@@ -73,7 +73,7 @@ std::string checksum(const Safetensors& file) {
 void upgrade_from_version_1(Json& state) {
   state.at("identity").update({{"anchor_free", false}, {"automatic_optimizer", OptimizerKind::sgd}});
   state.update({{"gradients_overflowed", false}, {"losses", LossRecord{}}, {"batches_done", 0}, {"epoch_seconds", 0}});
-  state.update({{"epoch_waiting_seconds", 0}, {"findings", Findings{}}});
+  state.update({{"epoch_waiting_seconds", 0}, {"findings", ValidationFindings{}}});
   for (Json& epoch : state.at("history"))
     epoch.update({{"images_per_second", 0}, {"waiting_share", 0}, {"ended_at", 0}});
 }

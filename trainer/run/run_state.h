@@ -67,7 +67,7 @@ struct RunState {
   std::optional<EpochStart> epoch_start;  // what the guard goes back to, once `learner` has moved on from it
   int best_epoch = -1;
   Metrics best, latest;
-  Findings findings;  // of the best epoch
+  ValidationFindings findings;  // of the best epoch
   bool out_of_patience = false;
 
   int epochs_done() const { return static_cast<int>(history.size()); }
