@@ -5,12 +5,14 @@
 #include <cmath>
 #include <fstream>
 #include <nlohmann/json.hpp>
+#include <sstream>
 #include <unordered_map>
 
 #include "common/files.h"
 #include "common/progress.h"
 #include "common/stop.h"
 #include "common/text.h"
+#include "data/readers/python_json.h"
 
 namespace yolamp {
 namespace fs = std::filesystem;
@@ -123,9 +125,8 @@ class Parser : public nlohmann::json_sax<Json> {
     std::string_view cause = error.what();
     cause = cause.substr(cause.find("] ") + 2);
     cause = cause.substr(0, std::min(cause.find("; last read"), size_t{200}));
-    fail(ErrorKind::data,
-         "{}: this is not JSON from byte {} on: {}. It may be cut off, or hold a NaN. Export it again.", file_.string(),
-         with_commas(static_cast<int64_t>(position)), cause);
+    fail(ErrorKind::data, "{}: this is not JSON from byte {} on: {}. It may be cut off. Export it again.",
+         file_.string(), with_commas(static_cast<int64_t>(position)), cause);
   }
 
  private:
@@ -262,11 +263,11 @@ CocoJson parse_coco_json(const fs::path& file, Findings& findings) {
 
   Parser parser(file, stream, findings, static_cast<int64_t>(bytes >> 20) + 1);
   // UTF-16, which PowerShell writes, is converted whole.
-  if (stream.peek() >= 0xFE) {
-    Json::sax_parse(read_text(file, ErrorKind::data), &parser);
-  } else {
-    Json::sax_parse(stream, &parser);
-  }
+  const bool wide = stream.peek() >= 0xFE;
+  std::stringbuf converted(wide ? read_text(file, ErrorKind::data) : std::string(), std::ios::in);
+  PythonJson filter(wide ? static_cast<std::streambuf&>(converted) : *stream.rdbuf());
+  std::istream text(&filter);
+  Json::sax_parse(text, &parser);
   return parser.finish();
 }
 

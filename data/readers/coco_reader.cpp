@@ -80,9 +80,9 @@ LabelledImage read_picture(const CocoJson::Picture& picture, const fs::path& fol
   const fs::path path = find_image(folder, picture.name);
   if (path.empty()) {
     const fs::path absent = folder / typed_path(picture.name);
-    problem = {
-        file.string(), 0,
-        fmt::format("image {}: there is no {}. Add the file, or remove the entry.", picture.id, absent.string())};
+    problem = {file.string(), 0,
+               fmt::format("image {}: there is no {}. Add the file, or remove the entry.{}", picture.id,
+                           absent.string(), accent_hint(picture.name))};
     return {.path = absent};
   }
   try {

@@ -15,6 +15,7 @@ class DarknetData : public Layout {
   bool has(std::string_view split) const override { return values_.contains(split); }
   SplitSource source(std::string_view split, Findings& findings) const override;
   Classes classes(std::string_view first, Findings& findings) const override;
+  bool is_described() const override { return true; }
 
  private:
   struct Value {

@@ -14,6 +14,7 @@ class DataYaml : public Layout {
   bool has(std::string_view split) const override;
   SplitSource source(std::string_view split, Findings& findings) const override;
   Classes classes(std::string_view first, Findings& findings) const override;
+  bool is_described() const override { return true; }
   bool holds_out() const override;
 
  private:

@@ -42,12 +42,12 @@ class ListReader {
   std::vector<fs::path> read() {
     const std::string text = read_text(list_, ErrorKind::data);
     const fs::path voc = voc_root_of(list_);
-    if (!voc.empty()) voc_folder_ = image_folder_in(voc);
+    if (!voc.empty()) index_ids(image_folder_in(voc));
     for (const std::string_view row : split(text, '\n')) {
       ++line_;
       const fs::path path = typed_path(row);
       if (path.empty() || trim(row).starts_with('#') || path.filename().string().starts_with('.')) continue;
-      if (is_image_name(path)) {
+      if (is_image_name(path) && !by_id_.contains(path.string())) {
         read_path(path);
       } else if (!voc_folder_.empty()) {
         read_id(path);
@@ -90,17 +90,20 @@ class ListReader {
       images_.push_back(moved);
       return;
     }
-    reject(path, fmt::format("there is no {}. Correct the line or remove it.", printable(places[0].native(), 300)));
+    reject(path, fmt::format("there is no {}. Correct the line or remove it.{}", printable(places[0].native(), 300),
+                             accent_hint(path.native())));
   }
 
   // Pascal VOC lists an image with no folder and no extension.
+  void index_ids(const fs::path& folder) {
+    voc_folder_ = folder;
+    std::vector<fs::path> images = list_images(folder, folder);
+    std::ranges::sort(images, {}, &fs::path::native);
+    for (const fs::path& image : images)
+      by_id_.emplace(image.lexically_relative(folder).replace_extension().string(), image);
+  }
+
   void read_id(const fs::path& id) {
-    if (by_id_.empty()) {
-      std::vector<fs::path> images = list_images(voc_folder_, voc_folder_);
-      std::ranges::sort(images, {}, &fs::path::native);
-      for (const fs::path& image : images)
-        by_id_.emplace(image.lexically_relative(voc_folder_).replace_extension().string(), image);
-    }
     if (const auto found = by_id_.find(id.string()); found != by_id_.end()) {
       images_.push_back(found->second);
     } else {

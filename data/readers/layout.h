@@ -43,6 +43,8 @@ class Layout {
   virtual SplitSource source(std::string_view split, Findings& findings) const = 0;
   // `first` is the first split that will be read.
   virtual Classes classes(std::string_view first, Findings& findings) const = 0;
+  // Whether a file of the user's names the splits, so that a missing one is a mistake.
+  virtual bool is_described() const { return false; }
   // Whether the validation images are to be taken from the training images.
   virtual bool holds_out() const { return has("train") && !has("val"); }
 };

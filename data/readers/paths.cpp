@@ -20,7 +20,7 @@ bool is_folder(const fs::path& path) {
 
 std::string_view trim_spaces(std::string_view text) {
   constexpr std::string_view kNoBreakSpace = "\xC2\xA0";
-  text = trim(text);
+  text = trim(text.substr(0, text.find_last_not_of('\0') + 1));
   while (text.starts_with(kNoBreakSpace)) text = trim(text.substr(kNoBreakSpace.size()));
   while (text.ends_with(kNoBreakSpace)) text = trim(text.substr(0, text.size() - kNoBreakSpace.size()));
   return text;
@@ -71,6 +71,13 @@ fs::path child_named(const fs::path& folder, std::string_view name) {
     if (lower_case(entry.filename().string()) == lower) return entry;
   }
   return {};
+}
+
+std::string_view accent_hint(std::string_view name) {
+  const bool plain = std::ranges::all_of(name, [](char letter) { return static_cast<uint8_t>(letter) < 0x80; });
+  return plain ? ""
+               : " If it seems to be there, its accents are stored another way, as macOS does: 'convmv --nfc' mends "
+                 "that.";
 }
 
 fs::path find_tail(const fs::path& folder, const fs::path& path) {

@@ -22,7 +22,7 @@ std::vector<std::filesystem::path> files_in(const std::filesystem::path& folder,
 // The entry of that name in any case, or empty.
 std::filesystem::path child_named(const std::filesystem::path& folder, std::string_view name);
 
-// Also of no-break spaces, which come with text that was copied from a web page.
+// Also of no-break spaces, which come with text that was copied from a web page, and of padding NULs.
 std::string_view trim_spaces(std::string_view text);
 
 // A path as someone wrote it in a file: with backslashes, stray spaces, quotes or a leading ~/.
@@ -30,6 +30,9 @@ std::filesystem::path typed_path(std::string_view text);
 
 // Without "." and "..", unless a symbolic link gives them another meaning.
 std::filesystem::path tidy(const std::filesystem::path& path);
+
+// For the message about a file that is not found; empty if its name is ASCII.
+std::string_view accent_hint(std::string_view name);
 
 // For a path that starts with folders of another machine: the longest end of it that is in `folder`, or empty.
 std::filesystem::path find_tail(const std::filesystem::path& folder, const std::filesystem::path& path);

@@ -27,6 +27,14 @@ std::string counted(int64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", with_commas(count), noun, count == 1 ? "" : "s");
 }
 
+std::string examples_of(const Findings::Tally& tally) {
+  if (!tally.examples.empty()) return tally.examples;
+  const Problem& first = tally.cases.kept.front();
+  std::string text = first.message == tally.oddity.one ? first.place() : first.text();
+  if (text.ends_with('.')) text.pop_back();
+  return "first: " + text;
+}
+
 void log_skipped(const Findings& findings) {
   const std::span<const std::string> images = findings.skipped;
   log::warn("--skip-bad leaves out {}, for {}:\n{}\nSkipped:\n  {}{}", counted(std::ssize(images), "image"),
@@ -78,11 +86,8 @@ void Findings::note(std::string_view split, const Oddity& oddity, const std::fil
 
 void Findings::conclude(bool skip_bad) const {
   for (const Problem& warning : warnings) log::warn("{}", warning.text());
-  for (const auto& [split, oddity, cases] : tallies) {
-    const Problem& first = cases.kept.front();
-    log::warn("{}: {}: {} (first: {}).", split, oddity.many, with_commas(cases.count),
-              first.message == oddity.one ? first.place() : first.text().substr(0, first.text().size() - 1));
-  }
+  for (const Tally& tally : tallies)
+    log::warn("{}: {}: {} ({}).", tally.split, tally.oddity.many, with_commas(tally.cases.count), examples_of(tally));
   if (!stops(skip_bad)) {
     if (errors.count > 0) log_skipped(*this);
     return;

@@ -55,6 +55,7 @@ struct Findings {
     std::string split;
     Oddity oddity;
     ProblemList cases;
+    std::string examples;  // for the log, in place of the first case
   };
 
   // `message`, if given, replaces what the oddity says of each case.

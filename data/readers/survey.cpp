@@ -42,7 +42,7 @@ void drop_absent_splits(const Layout& layout, DatasetOptions& options, Findings&
   Findings scratch;
   options.test = layout.has("test") && attempt(scratch, [&] { layout.source("test", scratch); });
   if (layout.has("test") && !options.test) log::info("The test split is not there. Training does not need it.");
-  if (!layout.has("val") || layout.has("train")) return;
+  if (!layout.has("val") || layout.has("train") || layout.is_described()) return;
   options.train = false;
   attempt(scratch = {}, [&] { layout.source("train", scratch); });
   for (Problem& problem : scratch.blockers.kept) findings.warnings.push_back(std::move(problem));
@@ -127,17 +127,23 @@ void require_something_left(const DatasetOptions& options, Survey& survey) {
 }
 
 void note_unused_classes(const std::string& data, const Dataset& dataset, Findings& findings) {
+  constexpr size_t kMostNamed = 10;
   std::vector<bool> used(dataset.names.size());
   for (const LabelledImage& image : dataset.train) {
     for (const Annotation& annotation : image.annotations) {
       if (!annotation.crowd) used[annotation.class_id] = true;
     }
   }
+  std::vector<std::string> unused;
   for (size_t id = 0; id < used.size(); ++id) {
-    if (!used[id])
-      findings.note("train", kUnused, data, 0,
-                    fmt::format("class {} ({}) has no boxes to train on.", id, dataset.names[id]));
+    if (used[id]) continue;
+    unused.push_back(dataset.names[id]);
+    findings.note("train", kUnused, data, 0,
+                  fmt::format("class {} ({}) has no boxes to train on.", id, dataset.names[id]));
   }
+  if (unused.empty()) return;
+  findings.tallies.back().examples =
+      join(std::span(unused).first(std::min(unused.size(), kMostNamed))) + (unused.size() > kMostNamed ? ", ..." : "");
 }
 
 void note_identical_images(const Dataset& dataset, Findings& findings) {

@@ -97,6 +97,18 @@ TEST_F(Coco, ReportsEveryProblemAtOnce) {
                "annotations[5]: there is no 'image_id'", "images[1]: the id 1", "gone.png", "said to be 20x40"}));
 }
 
+TEST_F(Coco, BlamesPythonsNanOnlyWhereItMatters) {
+  const std::string odd =
+      R"({"image_id": 1, "category_id": 9, "area": NaN, "score": -Infinity, "bbox": [4, 2, 10, 6]})";
+  const Dataset dataset = load(coco(odd, kImage, R"({"id": 9, "name": "a\" NaN \\"})"));
+  EXPECT_EQ(dataset.names, Names{"a\" NaN \\"});
+  EXPECT_EQ(count_boxes(dataset.val), 1);
+  EXPECT_TRUE(refuses(coco(odd + R"(, {"image_id": 1, "category_id": 9, "bbox": [4, NaN, 10, 6]},
+                                      {"image_id": 1, "category_id": 9, "bbox": [4, 2, Infinity, 6]})"),
+                      {"2 problems", "annotations[1]: 'bbox'", "annotations[2]: 'bbox'"}));
+  EXPECT_TRUE(refuses(R"({"info": Nil, )" + coco().substr(1), {"not JSON"}));
+}
+
 TEST_F(Coco, RefusesWhatIsNoDataSet) {
   EXPECT_TRUE(refuses("", {"x.json: this is not JSON"}));
   EXPECT_TRUE(refuses(coco().substr(0, 50), {"not JSON", "cut off"}));

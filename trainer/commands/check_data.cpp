@@ -47,7 +47,7 @@ void add_findings(const Findings& findings, Json& json) {
   add(findings.errors.kept, "error");
   add(findings.warnings, "warning");
   Json counts = Json::array();
-  for (const auto& [split, oddity, cases] : findings.tallies) {
+  for (const auto& [split, oddity, cases, examples] : findings.tallies) {
     add(cases.kept, "warning");
     counts.push_back({{"split", split}, {"kind", oddity.kind}, {"count", cases.count}});
   }
@@ -61,7 +61,8 @@ Output output_of(const Survey& survey) {
   const Dataset& dataset = survey.dataset;
   Json json{{"names", dataset.names}, {"splits", Json::object()}, {"held_out", survey.held_out}};
   std::string text = fmt::format("Classes ({}): {}\n{:<6}{:>10}{:>12}{:>13}{:>10}\n", dataset.names.size(),
-                                 join(dataset.names), "Split", "Images", "Boxes", "Backgrounds", "Ignored");
+                                 printable(join(dataset.names), std::string::npos), "Split", "Images", "Boxes",
+                                 "Backgrounds", "Ignored");
   for (const auto& [name, split] :
        {std::pair{"train", &dataset.train}, {"val", &dataset.val}, {"test", &dataset.test}}) {
     if (split == &dataset.test && split->empty()) continue;
