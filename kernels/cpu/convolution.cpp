@@ -3,6 +3,7 @@
 #include "common/error.h"
 #include "kernels/cpu/direct/passes.h"
 #include "kernels/cpu/kernels.h"
+#include "kernels/cpu/winograd/convolution.h"
 
 namespace yolamp::cpu {
 namespace {
@@ -67,6 +68,8 @@ bool direct_is_faster(const ConvSpec& spec, int lanes) {
 std::unique_ptr<Convolution> make_convolution(const ConvSpec& spec) {
   const Tiles kernels = tiles();
   std::unique_ptr<Convolution> convolution = kernels.lanes >= 8 ? make_direct_depthwise(spec) : nullptr;
+  const bool native_bf16 = spec.dtype == DType::bf16 && has_bf16_arithmetic();
+  if (!convolution && !native_bf16) convolution = make_winograd_convolution(spec);
   if (!convolution && direct_is_faster(spec, kernels.lanes)) convolution = make_direct_convolution(spec, kernels);
   if (!convolution) convolution = make_dnnl_convolution(spec);
   if (convolution) return convolution;

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "tests/kernels/ops/harness/op_test.h"
 
 namespace yolamp::testing {
@@ -253,6 +255,26 @@ TEST_P(Convolutions, StayRightAfterTuningAndOnTheNextEngine) {
     check(spec);
     if (convolution.reject_engine()) check(spec);
     EXPECT_EQ(&backend().convolution(spec), &convolution);
+  }
+}
+
+// These are large enough for the CPU to take Winograd's algorithm. Its rounding errors follow the size of a whole
+// tile's terms, and not that of one result's own.
+TEST_P(Convolutions, AreRightInWinogradsTiles) {
+  if (backend().is_gpu()) GTEST_SKIP() << "Strict fp32 leaves out cuDNN's Winograd engines.";
+  for (const auto& [input, outputs] :
+       {std::pair{Shape{3, 13, 18, 8}, 24}, std::pair{Shape{11, 8, 11, 40}, 80}, std::pair{Shape{40, 3, 4, 64}, 16}}) {
+    for (const ConvPass pass : kPasses) {
+      ConvSpec spec = spec_of({input, outputs, {.kernel = 3, .padding = 1}}, pass);
+      spec.accumulate = pass == ConvPass::input_gradient && outputs == 24;
+      SCOPED_TRACE(to_string(spec) + " by " + backend().convolution(spec).engine());
+      const Operands before = draw_operands(spec);
+      Expectation expected = reference_result(spec, before, false);
+      const double largest = std::ranges::max(expected, {}, &Expected::value).value;
+      for (Expected& each : expected) each.error += 1e-5 * largest;
+      EXPECT_TRUE(matches(result_of(pass, run(spec, before)), expected,
+                          pass == ConvPass::weight_gradient ? DType::f32 : dtype()));
+    }
   }
 }
 

@@ -1,0 +1,157 @@
+// Tiles go through all the stages a block at a time, so that their planes never leave the second-level cache.
+#include "kernels/cpu/winograd/convolution.h"
+
+#include <algorithm>
+
+#include "kernels/cpu/parallel.h"
+#include "kernels/cpu/winograd/stages.h"
+
+namespace yolamp::cpu {
+namespace {
+
+using winograd::kPoints;
+using winograd::kTile;
+using winograd::Planes;
+using winograd::TileRange;
+
+constexpr int64_t kPlaneBytes = 150 << 10;
+
+int64_t tile_count(const Shape& shape) {
+  return int64_t{shape.n} * ceil_div(shape.h, kTile) * ceil_div(shape.w, kTile);
+}
+
+// Planes at a place in the workspace.
+struct PlaneSpace {
+  PlaneSpace(WorkspaceLayout& layout, int channels, int plane_rows, int lanes)
+      // The extra line keeps a tile's 36 values out of each other's cache sets.
+      : rows(plane_rows),
+        pitch(round_up(int64_t{round_up(channels, lanes)} * rows, int64_t{32}) + 16),
+        offset(layout.add(kPoints * pitch * sizeof(float))) {}
+
+  Planes in(const ConvOperands& operands, size_t base) const {
+    return {workspace_part(operands, base + offset), rows, pitch};
+  }
+
+  int rows;
+  int64_t pitch;
+  size_t offset;
+};
+
+class WinogradConvolution final : public Convolution {
+ public:
+  WinogradConvolution(const ConvSpec& spec, const winograd::Stages& stages)
+      : spec_(spec),
+        stages_(stages),
+        backward_(spec.pass == ConvPass::input_gradient),
+        source_(backward_ ? spec.output() : spec.input),
+        other_(backward_ ? spec.input : spec.output()),
+        tiles_(tile_count(spec.input)),
+        block_(block_size()),
+        blocks_(ceil_div<int64_t>(tiles_, block_)),
+        shares_(of_weights() ? static_cast<int>(std::min<int64_t>(threads_, blocks_)) : 1),
+        weights_(share_, of_weights() ? source_.c : other_.c, of_weights() ? other_.c : source_.c, stages.lanes),
+        source_planes_(scratch_, source_.c, block_, stages.lanes),
+        other_planes_(scratch_, other_.c, block_, stages.lanes) {}
+
+  size_t workspace_bytes() const override { return scratch_of(threads_); }
+  std::string engine() const override { return "winograd"; }
+  void run(const ConvOperands& operands) override {
+    of_weights() ? take_weight_gradient(operands) : convolve(operands);
+  }
+
+ private:
+  bool of_weights() const { return spec_.pass == ConvPass::weight_gradient; }
+  size_t scratch_of(int thread) const { return shares_ * share_.bytes() + thread * scratch_.bytes(); }
+
+  // As many as keep the planes in cache, but enough to pay for reading the weights' planes once more.
+  int block_size() const {
+    const int64_t fitting = kPlaneBytes / (int64_t{kPoints} * 4 * (source_.c + other_.c));
+    const int64_t wanted = std::max<int64_t>(fitting, of_weights() ? 48 : 24);
+    const int64_t blocks = round_up<int64_t>(ceil_div(tiles_, wanted), threads_);
+    return static_cast<int>(round_up<int64_t>(ceil_div(tiles_, blocks), of_weights() ? 1 : stages_.row_multiple));
+  }
+
+  TileRange range(void* data, const Shape& shape, int64_t block) const {
+    return {data, spec_.dtype, shape, block * block_,
+            static_cast<int>(std::min<int64_t>(block_, tiles_ - block * block_))};
+  }
+
+  // A block's worth of a tensor, far enough ahead to cover the rows that the block `blocks` further on reaches.
+  std::span<const std::byte> ahead(const TileRange& tiles, int64_t blocks) const {
+    const size_t pixel_bytes = tiles.shape.c * size_of(tiles.dtype);
+    const auto pixel_of = [&](int64_t tile) {
+      return std::min(tiles.shape.pixels(), tile * tiles.shape.pixels() / tiles_ + int64_t{kTile + 1} * tiles.shape.w);
+    };
+    const int64_t first = pixel_of(tiles.first + blocks * block_);
+    return {static_cast<const std::byte*>(tiles.data) + first * pixel_bytes,
+            (pixel_of(tiles.first + (blocks + 1) * block_) - first) * pixel_bytes};
+  }
+
+  void convolve(const ConvOperands& operands) const {
+    const Planes weights = weights_.in(operands, 0);
+    parallel_tasks(ceil_div(other_.c, stages_.lanes), threads_, [&](int64_t vector, int /*thread*/) {
+      stages_.transform_weights({operands.weights, spec_.dtype, spec_.output_channels, spec_.input.c}, backward_,
+                                static_cast<int>(vector), weights);
+    });
+    parallel_tasks(blocks_, threads_, [&](int64_t block, int thread) {
+      const TileRange from = range(backward_ ? operands.output : operands.input, source_, block);
+      const TileRange to = range(backward_ ? operands.input : operands.output, other_, block);
+      const Planes inputs = source_planes_.in(operands, scratch_of(thread));
+      const Planes outputs = other_planes_.in(operands, scratch_of(thread));
+      stages_.transform_inputs(from, inputs);
+      stages_.multiply(inputs, weights, outputs, from.count, other_.c, {ahead(from, 1), ahead(to, 0)});
+      stages_.store_outputs(outputs, to, spec_.accumulate);
+    });
+  }
+
+  // Each share of the blocks has sums of its own, which are added in order.
+  void take_weight_gradient(const ConvOperands& operands) const {
+    parallel_tasks(shares_, threads_, [&](int64_t share, int thread) {
+      const Planes inputs = source_planes_.in(operands, scratch_of(thread));
+      const Planes gradients = other_planes_.in(operands, scratch_of(thread));
+      const int64_t first = blocks_ * share / shares_;
+      for (int64_t block = first; block < blocks_ * (share + 1) / shares_; ++block) {
+        const TileRange input = range(operands.input, source_, block);
+        const TileRange gradient = range(operands.output, other_, block);
+        stages_.transform_inputs(input, inputs);
+        stages_.transform_gradients(gradient, gradients);
+        stages_.add_products(gradients, inputs, weights_.in(operands, share * share_.bytes()), input.count, source_.c,
+                             block == first, {ahead(input, 1), ahead(gradient, 1)});
+      }
+    });
+    parallel_tasks(ceil_div(source_.c, stages_.lanes), threads_, [&](int64_t vector, int /*thread*/) {
+      stages_.store_weight_gradients(weights_.in(operands, 0), shares_,
+                                     static_cast<int64_t>(share_.bytes() / sizeof(float)), static_cast<int>(vector),
+                                     {operands.weights, DType::f32, other_.c, source_.c});
+    });
+  }
+
+  ConvSpec spec_;
+  winograd::Stages stages_;
+  int threads_ = thread_count();
+  bool backward_;
+  Shape source_;  // what goes through the input's transform
+  Shape other_;   // the result, or the output's gradient
+  int64_t tiles_;
+  int block_;
+  int64_t blocks_;
+  int shares_;
+  WorkspaceLayout share_, scratch_;  // the second is each thread's
+  PlaneSpace weights_, source_planes_, other_planes_;
+};
+
+}  // namespace
+
+std::unique_ptr<Convolution> make_winograd_convolution(const ConvSpec& spec) {
+  if (spec.geometry != ConvGeometry{.kernel = 3, .padding = 1} || spec.bias || spec.input.c % kChannelAlignment != 0)
+    return nullptr;
+  const int64_t tiles = tile_count(spec.input);
+  const bool mostly_inside = 2 * spec.input.pixels() >= tiles * kTile * kTile;
+  if (!mostly_inside || tiles < std::max(32, 16 * thread_count())) return nullptr;
+  winograd::Stages stages{};
+  winograd::add_transforms(stages);
+  winograd::add_products(stages);
+  return stages.lanes >= 4 ? std::make_unique<WinogradConvolution>(spec, stages) : nullptr;
+}
+
+}  // namespace yolamp::cpu

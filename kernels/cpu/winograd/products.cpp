@@ -1,0 +1,144 @@
+// The 36 matrix products. The planes' layout puts every scalar that a tile broadcasts at a constant offset.
+#include <algorithm>
+
+#include "kernels/cpu/winograd/stages.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/winograd/products.cpp"
+#include <hwy/foreach_target.h>  // must come before the other Highway headers
+
+#include "kernels/cpu/simd-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace yolamp::cpu::HWY_NAMESPACE {
+namespace {
+
+using winograd::kPoints;
+using winograd::Planes;
+
+constexpr Wide kTag;
+constexpr ptrdiff_t kLanes = lanes(kTag);
+// With up to three vectors across, a tile's sums take three quarters of the registers.
+constexpr int kRows = kLanes == 16 ? 8 : kLanes == 1 ? 1 : 4;
+
+struct Product {
+  const float* scalars;
+  ptrdiff_t scalar_pitch;  // between runs of kLanes along the depth, where they lie that way
+  const float* vectors;
+  ptrdiff_t vector_pitch;
+  float* sums;
+  ptrdiff_t sum_pitch;
+  int depth;
+  bool adds;
+};
+
+// kAlongLanes: the depth runs along the scalars' lanes, and the tile's rows along their rows. Else the reverse.
+template <int kVectors, bool kAlongLanes>
+HWY_NOINLINE void product_tile(const Product& product) {
+  hn::Vec<Wide> sums[kRows][kVectors];
+#pragma GCC unroll 24
+  for (int i = 0; i < kRows * kVectors; ++i) sums[i / kVectors][i % kVectors] = hn::Zero(kTag);
+  const float* vectors = product.vectors;
+  const ptrdiff_t vector_pitch = product.vector_pitch;
+  const int run = kAlongLanes ? kLanes : product.depth;
+  for (int done = 0; done < product.depth; done += run) {
+    const float* scalars = product.scalars + done / kLanes * product.scalar_pitch;
+    const float* end = vectors + std::min(run, product.depth - done) * kLanes;
+#pragma GCC unroll 2
+    for (; vectors < end; vectors += kLanes, scalars += kAlongLanes ? 1 : kLanes) {
+      hn::Vec<Wide> loaded[kVectors];
+#pragma GCC unroll 3
+      for (int v = 0; v < kVectors; ++v) loaded[v] = load(kTag, vectors + v * vector_pitch);
+#pragma GCC unroll 8
+      for (int row = 0; row < kRows; ++row) {
+        const auto factor = hn::Set(kTag, scalars[kAlongLanes ? row * kLanes : row]);
+#pragma GCC unroll 3
+        for (int v = 0; v < kVectors; ++v) sums[row][v] = hn::MulAdd(factor, loaded[v], sums[row][v]);
+      }
+    }
+  }
+  float* const first = product.sums;
+  const ptrdiff_t sum_pitch = product.sum_pitch;
+  const bool adds = !kAlongLanes && product.adds;
+#pragma GCC unroll 24
+  for (int i = 0; i < kRows * kVectors; ++i) {
+    float* place = first + i / kRows * sum_pitch + i % kRows * kLanes;
+    const auto sum = sums[i % kRows][i / kRows];
+    store(adds ? hn::Add(sum, load(kTag, place)) : sum, kTag, place);
+  }
+}
+
+// Fetches a stretch of memory in even steps.
+class Fetcher {
+ public:
+  Fetcher(std::span<const std::byte> bytes, int64_t steps)
+      : next_(bytes.data()), step_(ceil_div<int64_t>(std::ssize(bytes), steps * kLine) * kLine) {}
+
+  HWY_INLINE void step() {
+    for (const std::byte* end = next_ + step_; next_ < end; next_ += kLine) __builtin_prefetch(next_, 0, 2);
+  }
+
+ private:
+  static constexpr int64_t kLine = 64;
+  const std::byte* next_;
+  int64_t step_;
+};
+
+// sums(vector, row) for `rows` rows and `channels` along the vectors.
+template <bool kAlongLanes>
+void plane_products(const Planes& scalars, const Planes& vectors, const Planes& sums, int rows, int channels, int depth,
+                    bool adds, const Upcoming& upcoming) {
+  const int count = ceil_div<int>(channels, kLanes);
+  const int groups = ceil_div(count, 3);
+  const int64_t tiles = int64_t{kPoints} * groups * ceil_div(rows, kRows);
+  Fetcher first(upcoming.first, tiles);
+  Fetcher second(upcoming.second, tiles);
+  Product product{.scalar_pitch = scalars.rows * kLanes,
+                  .vector_pitch = vectors.rows * kLanes,
+                  .sum_pitch = sums.rows * kLanes,
+                  .depth = depth,
+                  .adds = adds};
+  for (int point = 0; point < kPoints; ++point) {
+    for (int group = 0; group < groups; ++group) {
+      const int vector = count * group / groups;
+      const int width = count * (group + 1) / groups - vector;
+      product.vectors = vectors.data + point * vectors.pitch + vector * product.vector_pitch;
+      for (int row = 0; row < rows; row += kRows) {
+        product.scalars = scalars.data + point * scalars.pitch +
+                          (kAlongLanes ? row * kLanes : row / kLanes * product.scalar_pitch + row % kLanes);
+        product.sums = sums.data + point * sums.pitch + vector * product.sum_pitch + row * kLanes;
+        first.step();
+        second.step();
+        (width == 3   ? product_tile<3, kAlongLanes>
+         : width == 2 ? product_tile<2, kAlongLanes>
+                      : product_tile<1, kAlongLanes>)(product);
+      }
+    }
+  }
+}
+
+void add_winograd_products(winograd::Stages& stages) {
+  stages.row_multiple = kRows;
+  stages.multiply = [](const Planes& inputs, const Planes& weights, const Planes& outputs, int tiles, int channels,
+                       const Upcoming& upcoming) {
+    plane_products<true>(inputs, weights, outputs, tiles, channels, weights.rows, false, upcoming);
+  };
+  stages.add_products = [](const Planes& gradients, const Planes& inputs, const Planes& sums, int tiles, int channels,
+                           bool first, const Upcoming& upcoming) {
+    plane_products<false>(gradients, inputs, sums, sums.rows, channels, tiles, !first, upcoming);
+  };
+}
+
+}  // namespace
+}  // namespace yolamp::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace yolamp::cpu {
+
+HWY_EXPORT(add_winograd_products);
+
+void winograd::add_products(Stages& stages) { HWY_DYNAMIC_DISPATCH(add_winograd_products)(stages); }
+
+}  // namespace yolamp::cpu
+#endif

@@ -1,0 +1,59 @@
+#pragma once
+
+#include "kernels/cpu/direct/tiles.h"
+
+// Winograd's F(4x4, 3x3): a tile of 4x4 outputs from 6x6 inputs takes 36 products for each pair of channels, not 144.
+// These are its stages for this processor. Whatever they pass on is 36 planes, each of (channels / lanes, rows, lanes).
+namespace yolamp::cpu::winograd {
+
+constexpr int kTile = 4;
+constexpr int kPoints = 36;
+
+struct Planes {
+  float* data;
+  int rows;       // tiles, or for weights the other channels
+  int64_t pitch;  // from one plane to the next
+};
+
+// Some consecutive tiles of a packed tensor, which are counted in NHW order.
+struct TileRange {
+  void* data;
+  DType dtype;
+  Shape shape;
+  int64_t first;
+  int count;
+};
+
+struct Weights {
+  void* data;  // (outputs, 3, 3, inputs)
+  DType dtype;
+  int outputs, inputs;
+};
+
+struct Stages {
+  int lanes;
+  int row_multiple;  // of the tiles in a block
+
+  void (*transform_inputs)(const TileRange& tiles, const Planes& planes);
+  void (*transform_gradients)(const TileRange& tiles, const Planes& planes);
+  void (*store_outputs)(const Planes& planes, const TileRange& tiles, bool accumulate);
+
+  // One vector's worth of the channels that are computed. `backward` turns the kernel round, for the input's gradient.
+  void (*transform_weights)(const Weights& weights, bool backward, int vector, const Planes& planes);
+  // Adds `shares` sets of planes, `share_pitch` apart, to the gradients of one vector's worth of inputs.
+  void (*store_weight_gradients)(const Planes& planes, int shares, int64_t share_pitch, int vector,
+                                 const Weights& gradients);
+
+  // In each plane: outputs = inputs x weights.
+  void (*multiply)(const Planes& inputs, const Planes& weights, const Planes& outputs, int tiles, int channels,
+                   const Upcoming& upcoming);
+  // In each plane: sums (+)= transposed gradients x inputs.
+  void (*add_products)(const Planes& gradients, const Planes& inputs, const Planes& sums, int tiles, int channels,
+                       bool first, const Upcoming& upcoming);
+};
+
+// Each fills in its own.
+void add_transforms(Stages& stages);
+void add_products(Stages& stages);
+
+}  // namespace yolamp::cpu::winograd
