@@ -25,7 +25,7 @@ size_t MemoryBudget::needed(Mode mode, DType precision, int images) const {
   // Validation pads by half a stride on each side.
   const int side = mode == Mode::training ? side_ : side_ + layout_.graph().max_stride();
   const Schedule schedule =
-      make_schedule(layout_, {{images, side, side, 3}, mode, precision, options.runner.allow_tf32});
+      make_schedule(layout_, key_for(backend_, options.runner, {images, side, side, 3}, mode, precision));
   const size_t fixed = Learner::fixed_bytes(layout_, options);
   // What is far too large may be more than the libraries will plan.
   const size_t tensors = lay_out_slots(schedule).bytes;

@@ -27,7 +27,7 @@ std::vector<Input> Input::in_parts(int limit) const {
 }
 
 const Runner::Plan& Runner::plan(const Shape& images, Mode mode, DType precision) {
-  const ScheduleKey key{images, mode, precision, options_.allow_tf32};
+  const ScheduleKey key = key_for(backend_, options_, images, mode, precision);
   if (const auto found = plans_.find(key); found != plans_.end()) return found->second;
   if (options_.before_plan) {
     arena_ = {};
@@ -44,7 +44,7 @@ const Runner::Plan& Runner::plan(const Shape& images, Mode mode, DType precision
 
 void Runner::tune(const Shape& images, Mode mode, DType precision, size_t spare_bytes) {
   reset();
-  for (const Step& step : make_schedule(layout_, {images, mode, precision, options_.allow_tf32}).steps) {
+  for (const Step& step : make_schedule(layout_, key_for(backend_, options_, images, mode, precision)).steps) {
     if (step.kind != StepKind::convolution) continue;
     stop::throw_if_requested();
     Convolution& convolution = backend_.convolution(step.convolution);

@@ -34,6 +34,12 @@ struct RunnerOptions {
   bool forward_only = false;
 };
 
+// A CPU trades about 2% of a step for a quarter of its memory. On a GPU the passes over memory are the cost.
+inline ScheduleKey key_for(const Backend& backend, const RunnerOptions& options, const Shape& images, Mode mode,
+                           DType precision) {
+  return {images, mode, precision, options.allow_tf32, !backend.is_gpu()};
+}
+
 // Runs a graph on a backend. It keeps a plan for each shape, mode and precision that it has met, all in one arena, so
 // that a steady step allocates nothing.
 class Runner {

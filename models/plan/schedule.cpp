@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 namespace yolamp {
 namespace {
@@ -41,6 +42,7 @@ class Scheduler {
     View home;                 // where it is read from
     View saved;                // statistics or winners
     std::vector<View> gradient;
+    bool recomputed = false;
     bool gradient_is_pieced = false;  // from those of its slices, each of which writes its own part
   };
 
@@ -239,11 +241,28 @@ class Scheduler {
     emit(StepKind::add, node, {values_[node].gradient[0], input.gradient_is_pieced ? View{} : part}, {part});
   }
 
+  // Ends the life of a value's first home with the forward pass, by giving it another.
+  void recompute(int node) {
+    const Node& op = graph_.nodes[node];
+    ValueState& value = values_[node];
+    if (!schedule_.key.recompute || std::exchange(value.recomputed, true)) return;
+    if (op.kind == NodeKind::image) {
+      value.home = new_like(node);
+      emit(StepKind::scale_images, node, {{Schedule::kImages, 0, 3}}, {value.home});
+    } else if (op.kind == NodeKind::norm_act && op.inputs.size() == 1 && value.wants_gradient) {
+      value.home = new_like(node);
+      emit(StepKind::norm_act, node, {values_[op.inputs[0]].home, value.saved, {}}, {value.home, {}});
+    }
+  }
+
   void convolution_backward(int node) {
     const int source = graph_.nodes[node].inputs[0];
     ValueState& input = values_[source];
     const View grad_output = values_[node].gradient[0];
-    if (!layout_.is_frozen(node)) emit_convolution(ConvPass::weight_gradient, node, {grad_output, input.home}, {});
+    if (!layout_.is_frozen(node)) {
+      recompute(source);
+      emit_convolution(ConvPass::weight_gradient, node, {grad_output, input.home}, {});
+    }
     if (!input.wants_gradient || graph_.nodes[node].detached) return;
     const auto packed = std::ranges::find_if(input.gradient, [&](View view) { return is_packed(view); });
     if (input.gradient.size() >= capacity(source) && packed != input.gradient.end()) {

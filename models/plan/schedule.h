@@ -15,6 +15,7 @@ struct ScheduleKey {
   Mode mode = Mode::training;
   DType precision = DType::f32;
   bool allow_tf32 = false;
+  bool recompute = false;  // activations that one cheap pass brings back are not kept for the backward pass
 
   auto operator<=>(const ScheduleKey&) const = default;
 };

@@ -179,6 +179,15 @@ TEST_F(Plan, ATwinHeadsSecondBranchTeachesTheBodyNothing) {
   }
 }
 
+TEST_F(Plan, RecomputingActivationsSavesAFifthOfTheMemory) {
+  const Graph graph = build_graph(find_architecture("yolov8n"));
+  const auto bytes = [&](bool recompute) {
+    return lay_out_slots(make_schedule(ParameterLayout(graph, 3), {.images = {8, 640, 640, 3}, .recompute = recompute}))
+        .bytes;
+  };
+  EXPECT_LT(bytes(true), bytes(false) * 4 / 5);
+}
+
 TEST_F(Plan, Yolov5nCopiesNothingForItsConcatenations) {
   const Graph graph = build_graph(find_architecture("yolov5n"));
   const Schedule schedule = make_schedule(ParameterLayout(graph, 3), {{8, 640, 640, 3}});

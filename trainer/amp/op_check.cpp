@@ -70,7 +70,7 @@ class OpChecker {
   }
 
  private:
-  ScheduleKey strict_key() const { return {key_.images, key_.mode, DType::f32, false}; }
+  ScheduleKey strict_key() const { return {key_.images, key_.mode, DType::f32, false, key_.recompute}; }
 
   // In fp32 only convolutions have a choice of engines. The rest is held to the CPU by the trust check, and so are the
   // two ops whose channels may be unaligned.
