@@ -9,15 +9,18 @@
 
 namespace yolamp {
 
-class Ranks;  // kernels/ranks.h
+class Ranks;      // kernels/ranks.h
+class Recording;  // kernels/recording.h
 
-// In kernels/attention.h and kernels/free_head.h.
+// In attention.h, free_head.h, shortlist.h and render.h.
 struct AttentionSpec;
 namespace op {
 struct Attention;
 struct AttentionBackward;
 struct FreeLoss;
 struct FreeDecode;
+struct Shortlist;
+struct Render;
 }  // namespace op
 
 // Frees its memory when it goes, which must be before its backend does. Work already queued on it is safe.
@@ -56,6 +59,11 @@ class Backend {
   // How long the work that `enqueue` queues takes, by the device's own clock.
   virtual double time_ms(const std::function<void()>& enqueue) = 0;
 
+  // Takes down the work that `enqueue` queues, without running it. Null where that is not possible or has failed.
+  virtual std::unique_ptr<Recording> record(const std::function<void()>& enqueue) = 0;
+  // Names the work that is queued from now on for a profiler. An empty name ends the last one.
+  virtual void label(std::string_view /*name*/) {}
+
   // Every rank calls this at once, on a backend of the same kind. Both must outlive the result.
   virtual std::unique_ptr<Communicator> connect(Ranks& ranks) = 0;
 
@@ -80,6 +88,8 @@ class Backend {
   virtual void run(const op::AnchorDecode& op) = 0;
   virtual void run(const op::FreeLoss& op) = 0;
   virtual void run(const op::FreeDecode& op) = 0;
+  virtual void run(const op::Shortlist& op) = 0;
+  virtual void run(const op::Render& op) = 0;
   virtual void run(const op::Update& op) = 0;
 };
 

@@ -15,6 +15,7 @@
 #include "kernels/cpu/free/ops.h"
 #include "kernels/cpu/kernels.h"
 #include "kernels/device.h"
+#include "kernels/recording.h"
 
 namespace yolamp {
 namespace {
@@ -65,6 +66,8 @@ class CpuBackend final : public Backend {
     return 1000 * clock.seconds();
   }
 
+  std::unique_ptr<Recording> record(const std::function<void()>& /*enqueue*/) override { return nullptr; }
+
   std::unique_ptr<Communicator> connect(Ranks& ranks) override {
     return std::make_unique<cpu::HostCommunicator>(ranks);
   }
@@ -94,6 +97,8 @@ class CpuBackend final : public Backend {
   void run(const op::AnchorDecode& op) override { cpu::run(op); }
   void run(const op::FreeLoss& op) override { cpu::run(op); }
   void run(const op::FreeDecode& op) override { cpu::run(op); }
+  void run(const op::Shortlist& /*op*/) override { fail(ErrorKind::internal, "This op is not implemented."); }
+  void run(const op::Render& /*op*/) override { fail(ErrorKind::internal, "This op is not implemented."); }
   void run(const op::Update& op) override { cpu::run(op); }
 
  private:

@@ -11,6 +11,7 @@
 #include "kernels/discovery/compatibility.h"
 #include "kernels/gpu.h"
 #include "kernels/interconnect.h"
+#include "kernels/recording.h"
 
 namespace yolamp {
 namespace cuda {
@@ -43,6 +44,8 @@ class CudaBackend final : public Backend {
   void wait() override { stream_.wait(); }
   double time_ms(const std::function<void()>& work) override { return stream_.time_ms(work); }
 
+  std::unique_ptr<Recording> record(const std::function<void()>& /*enqueue*/) override { return nullptr; }
+
   std::unique_ptr<Communicator> connect(Ranks& ranks) override {
     return connect_nccl(load_nccl(cuda_major()), *this, stream_, ranks);
   }
@@ -72,6 +75,8 @@ class CudaBackend final : public Backend {
   void run(const op::AnchorDecode& op) override { enqueue(stream_, op); }
   void run(const op::FreeLoss& op) override { enqueue(stream_, op); }
   void run(const op::FreeDecode& op) override { enqueue(stream_, op); }
+  void run(const op::Shortlist& /*op*/) override { fail(ErrorKind::internal, "This op is not implemented."); }
+  void run(const op::Render& /*op*/) override { fail(ErrorKind::internal, "This op is not implemented."); }
   void run(const op::Update& op) override { enqueue(stream_, op); }
 
  private:
