@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "common/error.h"
+#include "data/images/recent.h"
 #include "data/images/store.h"
 #include "data/sampling/sample.h"
 #include "kernels/cpu/render/render.h"
@@ -85,6 +86,7 @@ class Loader::Pipeline {
     allowed_ = 0;
     finished_.wait(lock, [&] { return busy_ == 0; });
     schedule_ = std::move(schedule);
+    recent_.clear();
     to_deliver_ = to_take_ = epoch.first_batch;
     slot_to_take_ = 0;
     release_buffers();
@@ -98,7 +100,7 @@ class Loader::Pipeline {
     while (to_take_ == to_deliver_) make_sample(lock);
     Buffer& buffer = buffer_of(to_deliver_);
     finished_.wait(lock, [&] { return buffer.unfinished == 0; });
-    ++to_deliver_;
+    recent_.finish(to_deliver_++);
     return &buffer.close();
   }
 
@@ -151,12 +153,17 @@ class Loader::Pipeline {
     if (--buffer.unfinished == 0 || busy_ == 0) finished_.notify_one();
   }
 
-  void fill(Buffer& buffer, const BatchPlan& plan, int slot) const {
+  std::shared_ptr<const Image> image_for(int position, int image) {
+    return schedule_.partners.empty() ? images_.get(image)
+                                      : recent_.get(image, schedule_.partners[position].last_batch);
+  }
+
+  void fill(Buffer& buffer, const BatchPlan& plan, int slot) {
     Sample sample = draw_sample(split_, options_, schedule_, plan, slot);
     std::vector<std::shared_ptr<const Image>> in_use;
     for (Scene& scene : sample.recipe.scenes) {
       for (int i = 0; i < scene.tile_count; ++i) {
-        scene.tiles[i].pixels = in_use.emplace_back(images_.get(scene.tiles[i].image))->pixels.data();
+        scene.tiles[i].pixels = in_use.emplace_back(image_for(plan.first + slot, scene.tiles[i].image))->pixels.data();
       }
     }
     cpu::render(sample.recipe, &buffer.batch.pixels[slot * plan.output.rgb_bytes()]);
@@ -167,6 +174,7 @@ class Loader::Pipeline {
   const Split& split_;
   const LoaderOptions options_;
   const ImageStore images_;
+  RecentImages recent_{[this](int image) { return images_.get(image); }};
   std::vector<Buffer> ring_;
   Schedule schedule_;  // changes only while no thread is busy
 

@@ -69,6 +69,7 @@ class TrainingDraw {
         limits_(options.augmentation),
         schedule_(schedule),
         batch_(batch),
+        position_(position),
         random_{hash_name("sample"), options.seed, static_cast<uint64_t>(schedule.epoch),
                 static_cast<uint64_t>(position)},
         flip_x_(random_.chance(limits_.fliplr)),
@@ -91,8 +92,7 @@ class TrainingDraw {
   }
 
  private:
-  // From the epoch's order, so that image weights count here too.
-  int partner() { return schedule_.order[random_.below(static_cast<int>(schedule_.order.size()))]; }
+  int partner() { return schedule_.partners[position_].images[partners_taken_++]; }
 
   Canvas mosaic(int image) {
     std::array images{image, partner(), partner(), partner()};
@@ -127,6 +127,8 @@ class TrainingDraw {
   const Augmentation& limits_;
   const Schedule& schedule_;
   const BatchPlan& batch_;
+  int position_;
+  size_t partners_taken_ = 0;
   Random random_;
   bool flip_x_, flip_y_;
 };

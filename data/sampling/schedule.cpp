@@ -80,6 +80,9 @@ Schedule plan_epoch(const Split& split, const LoaderOptions& options, const Epoc
     batch.count = std::max(share.count, 1);
     schedule.batches.push_back(batch);
   }
+  if (schedule.mosaic && options.augmentation.mosaic > 0) {
+    schedule.partners = draw_partners(order, options.batch_size, random);
+  }
   return schedule;
 }
 

@@ -4,6 +4,7 @@
 
 #include "data/images/image.h"
 #include "data/loader.h"
+#include "data/sampling/partners.h"
 
 namespace yolamp {
 
@@ -20,6 +21,7 @@ struct Schedule {
   bool rectangular = false;
   bool mosaic = false;
   std::vector<int> order;
+  std::vector<Partners> partners;  // by position, if there are mosaics
   std::vector<BatchPlan> batches;
 };
 

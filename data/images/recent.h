@@ -1,0 +1,36 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <unordered_map>
+
+#include "data/images/image.h"
+
+namespace yolamp {
+
+// Keeps images for the batches that will want them again. Of the threads that ask for one, the first loads it.
+class RecentImages {
+ public:
+  using Load = std::function<std::shared_ptr<const Image>(int index)>;
+
+  explicit RecentImages(Load load) : load_(std::move(load)) {}
+
+  std::shared_ptr<const Image> get(int index, int last_batch);
+  // Drops the images that no batch after this one wants.
+  void finish(int batch);
+  void clear();
+
+ private:
+  struct Entry {
+    std::mutex loading;
+    std::shared_ptr<const Image> image;  // under `loading`
+    int last_batch = 0;                  // under `mutex_`
+  };
+
+  Load load_;
+  std::mutex mutex_;
+  std::unordered_map<int, std::shared_ptr<Entry>> entries_;
+};
+
+}  // namespace yolamp

@@ -1,0 +1,121 @@
+#include "data/sampling/partners.h"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <atomic>
+#include <numeric>
+#include <set>
+#include <thread>
+
+#include "data/images/recent.h"
+#include "kernels/ranks.h"
+
+namespace yolamp::testing {
+namespace {
+
+std::vector<int> counting(int images) {
+  std::vector<int> order(images);
+  std::iota(order.begin(), order.end(), 0);
+  return order;
+}
+
+std::vector<Partners> partners_of(int images, int batch_size) {
+  Random random{1};
+  return draw_partners(counting(images), batch_size, random);
+}
+
+struct Cost {
+  int decodes = 0;
+  size_t most_held = 0;
+};
+
+// Of one rank's epoch of mixed-up mosaics, in whole batches.
+Cost cost_of_epoch(int images, int batch_size, Share share) {
+  const std::vector<Partners> partners = partners_of(images, batch_size);
+  Cost cost;
+  const auto token = std::make_shared<const Image>();
+  RecentImages recent([&](int) {
+    ++cost.decodes;
+    return token;
+  });
+  for (int batch = 0; batch < images / batch_size; ++batch) {
+    for (int slot = share.first; slot < share.first + share.count; ++slot) {
+      const int position = batch * batch_size + slot;
+      recent.get(position, partners[position].last_batch);
+      for (const int image : partners[position].images) recent.get(image, partners[position].last_batch);
+    }
+    cost.most_held = std::max<size_t>(cost.most_held, token.use_count() - 1);
+    recent.finish(batch);
+  }
+  EXPECT_EQ(token.use_count(), 1);
+  return cost;
+}
+
+TEST(Partners, AreEveryImageOnceInEachRoleAndDifferWhereTheyCan) {
+  for (const int images : {1, 2, 5, 8, 17, 205, 1000}) {
+    for (const int batch_size : {1, 3, 16, 300}) {
+      const std::vector<Partners> partners = partners_of(images, batch_size);
+      for (size_t role = 0; role < 7; ++role) {
+        std::vector<int> cast(images);
+        std::ranges::transform(partners, cast.begin(), [&](const Partners& each) { return each.images[role]; });
+        std::ranges::sort(cast);
+        ASSERT_EQ(cast, counting(images)) << batch_size;
+      }
+      for (int position = 0; position < images; ++position) {
+        std::set<int> distinct(partners[position].images.begin(), partners[position].images.end());
+        distinct.insert(position);
+        ASSERT_EQ(distinct.size(), std::min(images, 8)) << batch_size;
+      }
+    }
+  }
+}
+
+TEST(Partners, GiveABatchNearlyFourImagesASample) {
+  const std::vector<Partners> partners = partners_of(1600, 16);
+  std::set<std::pair<int, int>> shown;
+  for (int position = 0; position < 1600; ++position) {
+    shown.emplace(position / 16, position);
+    for (size_t role = 0; role < 3; ++role) shown.emplace(position / 16, partners[position].images[role]);
+  }
+  EXPECT_GT(shown.size(), 3.9 * 1600);
+}
+
+TEST(Partners, CostOneDecodeASampleInMemoryThatDoesNotGrow) {
+  for (const int images : {208, 20800}) {
+    const Cost cost = cost_of_epoch(images, 16, {0, 16});
+    EXPECT_EQ(cost.decodes, images);
+    EXPECT_LE(cost.most_held, 13 * 16);
+  }
+}
+
+TEST(Partners, AreSeldomDecodedByTwoRanks) {
+  for (const int ranks : {2, 3, 8}) {
+    int decodes = 0;
+    for (int rank = 0; rank < ranks; ++rank) decodes += cost_of_epoch(3200, 32, share_of(32, rank, ranks)).decodes;
+    EXPECT_LT(decodes, 1.03 * 3200) << ranks;
+  }
+}
+
+TEST(RecentImages, LoadsOnceForManyThreadsAndAgainAfterAClear) {
+  std::atomic<int> loads = 0;
+  RecentImages recent([&](int index) {
+    ++loads;
+    std::this_thread::yield();
+    return std::make_shared<const Image>(Size{index, 1});
+  });
+  std::vector<std::thread> threads(6);
+  for (std::thread& thread : threads) {
+    thread = std::thread([&] {
+      for (int index = 0; index < 20; ++index) EXPECT_EQ(recent.get(index, 0)->size.width, index);
+    });
+  }
+  for (std::thread& thread : threads) thread.join();
+  EXPECT_EQ(loads, 20);
+  recent.clear();
+  recent.get(3, 0);
+  EXPECT_EQ(loads, 21);
+}
+
+}  // namespace
+}  // namespace yolamp::testing
