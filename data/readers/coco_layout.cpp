@@ -27,6 +27,16 @@ std::string subset_of(const fs::path& file) {
 
 std::string split_of(const fs::path& file) { return split_named(subset_of(file)); }
 
+std::string year_of(const fs::path& file) {
+  const std::string subset = subset_of(file);
+  return subset.substr(subset.find_last_not_of("0123456789") + 1);
+}
+
+std::string first_split(const DatasetOptions& options) {
+  if (options.train) return "train";
+  return options.val ? "val" : options.test ? "test" : "train";
+}
+
 // Of the data set that `file` belongs to.
 fs::path root_of(const fs::path& file) {
   const fs::path folder = file.parent_path();
@@ -85,12 +95,8 @@ std::unique_ptr<CocoLayout> CocoLayout::find(const DatasetOptions& options) {
   layout->data_ = data;
   layout->root_ = options.root;
   // The last wins, which is the latest year's; but a file that was named goes with the others of its own year.
-  const auto year = [](const fs::path& file) {
-    const std::string subset = subset_of(file);
-    return subset.substr(subset.find_last_not_of("0123456789") + 1);
-  };
   for (const fs::path& file : files) {
-    if (!split_of(file).empty() && (!named || (file != whole && year(file) == year(whole))))
+    if (!split_of(file).empty() && (!named || (file != whole && year_of(file) == year_of(whole))))
       layout->splits_[split_of(file)] = file;
   }
   const bool alone = files.size() == 1 && (layout->splits_.empty() || files.front() == whole / kRoboflowName);
@@ -98,7 +104,7 @@ std::unique_ptr<CocoLayout> CocoLayout::find(const DatasetOptions& options) {
   if (!named && is_side_file(files.front(), whole)) return nullptr;
   if (!named) layout->splits_.clear();
   const fs::path single = named ? data : files.front();
-  const std::string first = options.train ? "train" : options.val ? "val" : options.test ? "test" : "train";
+  const std::string first = first_split(options);
   if (first == "val" && !layout->has("val") && split_of(single) != "val" && split_of(single) != "test")
     log::info("All of {} is scored, with any images that a run has trained on.", single.string());
   layout->splits_[first] = single;

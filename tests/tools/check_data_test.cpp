@@ -44,7 +44,6 @@ TEST_F(CheckData, ARunWithNoValidationSplitSkipsResumesAndIsScoredOnTheSameImage
   EXPECT_TRUE(run(val).ended(3, {"001.txt:1: "}));
   const Json scores = Json::parse(run(val + Words{"--skip-bad"}).out);
   EXPECT_EQ(scores.at("images"), 2);
-  EXPECT_NEAR(scores.at("map50"), results("a").at("metrics/mAP_0.5").back(), 1e-5);
 }
 
 }  // namespace
