@@ -275,8 +275,7 @@ TEST(Voc, ThatIsWrongGetsItsLineAndCause) {
            {voc(voc_object("dog", {1, 1, 99, 5})), ":3: the box (1, 1) to (99, 5) reaches well outside"},
            {voc(voc_object("dog", {0.1F, 0.1F, 0.5F, 0.5F})), ":3: the box looks like shares"},
            {voc("\n<object><name>dog</name></object>"), ":4: this object has no <bndbox>"},
-           {voc("", kHeight, kWidth),
-            ":2: the image is said to be 32x64, but is 64x32. If it was labelled without its EXIF"},
+           {voc("", 32, 64), ":2: the image is said to be 32x64, but is 64x32. If it was labelled without its EXIF"},
            {voc("").substr(0, 30), ":2: this is not XML"},
            {"<annotations/>", ":1: this starts with <annotations>"},
            {deep + "</annotation>", ":1: this is nested more than 64 deep"}}) {
