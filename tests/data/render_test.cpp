@@ -130,6 +130,36 @@ TEST(Render, ScalesHueSaturationAndValueAsOpenCvDefinesThem) {
   }
 }
 
+TEST(Render, EveryInstructionSetFollowsTheSharedMathWhereNothingTurns) {
+  for (uint64_t seed = 0; seed < 120; ++seed) {
+    Random random{seed, 1};
+    const Mosaic first(seed);
+    const Mosaic second(seed + 1000);
+    // In 64ths, so that the coordinates are exact. Some views are flipped, and some miss the tiles.
+    const auto upright = [&] {
+      cv::Matx33f view = cv::Matx33f::eye();
+      for (int axis = 0; axis < 2; ++axis) {
+        view(axis, axis) = static_cast<float>(random.below(321) - 160) / 64;
+        view(axis, 2) = static_cast<float>(random.below(140 * 64)) / 64 - 10 - 40 * view(axis, axis);
+      }
+      return view;
+    };
+    const Recipe recipe{
+        .width = 1 + random.below(260),
+        .height = 1 + random.below(80),
+        .scenes = {first.through(upright()), second.through(seed % 8 == 0 ? random_view(seed, 0) : upright())},
+        .scene_count = seed % 4 == 0 ? 2 : 1,
+        .first_share = 0.45F,
+        .gains = seed % 3 == 0 ? ColourGains{} : ColourGains{1, 1.5F, 1.3F}};
+    const cv::Mat expected = rendered_by_pixel(recipe);
+    for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
+      hwy::SetSupportedTargetsForTest(target);
+      EXPECT_LE(difference(rendered(recipe), expected), 1) << hwy::TargetName(target) << ' ' << seed;
+    }
+    hwy::SetSupportedTargetsForTest(0);
+  }
+}
+
 TEST(Render, EveryInstructionSetFollowsTheSharedMathEvenPastTheHorizon) {
   const Mosaic first(5);
   const Mosaic second(6);

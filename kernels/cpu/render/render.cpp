@@ -3,7 +3,10 @@
 
 #include <algorithm>
 #include <cstring>
+#include <optional>
+#include <vector>
 
+#include "kernels/cpu/render/canvas_line.h"
 #include "kernels/cpu/render/taps.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -19,18 +22,21 @@ namespace {
 namespace hn = hwy::HWY_NAMESPACE;
 using Floats = hn::CappedTag<float, 16>;
 using Ints = hn::RebindToSigned<Floats>;
-using Bytes = hn::Rebind<uint8_t, Floats>;
 using Vector = hn::Vec<Floats>;
 
 struct alignas(64) Planes {
   float r[kRenderChunk], g[kRenderChunk], b[kRenderChunk];
 };
 
+struct alignas(64) Pairs {
+  int32_t words[kRenderChunk * 2];
+};
+
 struct alignas(64) Scratch {
   Taps taps;
   float across[kRenderChunk], down[kRenderChunk];
   Planes scenes[2];
-  uint8_t packed[kRenderChunk * 3];
+  uint8_t packed[kRenderChunk * 4];
 };
 
 HWY_INLINE int lanes() { return static_cast<int>(hn::Lanes(Floats())); }
@@ -71,8 +77,13 @@ void locate(const Scene& scene, int first_x, int row, int count, Scratch& scratc
 }
 
 template <int kShift>
+HWY_INLINE Vector channel(hn::Vec<Ints> words) {
+  return hn::ConvertTo(Floats(), hn::And(hn::ShiftRight<kShift>(words), hn::Set(Ints(), 0xFF)));
+}
+
+template <int kShift>
 HWY_INLINE Vector channel(const int32_t* taps) {
-  return hn::ConvertTo(Floats(), hn::And(hn::ShiftRight<kShift>(hn::Load(Ints(), taps)), hn::Set(Ints(), 0xFF)));
+  return channel<kShift>(hn::Load(Ints(), taps));
 }
 
 template <int kShift>
@@ -93,6 +104,22 @@ void interpolate(const Scratch& scratch, int count, Planes& planes) {
     store(g, planes.g + i);
     store(b, planes.b + i);
   }
+}
+
+void interpolate_pairs(const Pairs& pairs, const float* across, Planes& planes) {
+  for (int i = 0; i < kRenderChunk; i += lanes()) {
+    auto first = hn::Zero(Ints());
+    auto second = first;
+    hn::LoadInterleaved2(Ints(), pairs.words + ptrdiff_t{2} * i, first, second);
+    const Vector share = load(across + i);
+    store(lerp(channel<0>(first), channel<24>(first), share), planes.r + i);
+    store(lerp(channel<8>(first), channel<0>(second), share), planes.g + i);
+    store(lerp(channel<16>(first), channel<8>(second), share), planes.b + i);
+  }
+}
+
+void fill_grey(Planes& planes) {
+  for (float* levels : {planes.r, planes.g, planes.b}) std::fill_n(levels, kRenderChunk, kPadGrey);
 }
 
 void mix_in(const Planes& second, float first_share, int count, Planes& first) {
@@ -128,32 +155,167 @@ void recolour(const ColourGains gains, int count, Planes& planes) {
   }
 }
 
-HWY_INLINE hn::Vec<Bytes> to_bytes(const float* levels) { return hn::DemoteTo(Bytes(), hn::NearestInt(load(levels))); }
+// Adding 2^23 rounds a level into the low byte of the float.
+HWY_INLINE hn::Vec<Ints> rounded(const float* levels) {
+  return hn::BitCast(Ints(), hn::Add(load(levels), all(0x1p23F)));
+}
 
+// For closing the gaps between pixels of four bytes: within each block of four pixels, and then between the blocks.
+alignas(64) constexpr int32_t kCloseBytes[16] = {0x04020100, 0x09080605, 0x0E0D0C0A, 0,          0x04020100, 0x09080605,
+                                                 0x0E0D0C0A, 0,          0x04020100, 0x09080605, 0x0E0D0C0A, 0,
+                                                 0x04020100, 0x09080605, 0x0E0D0C0A, 0};
+alignas(64) constexpr int32_t kCloseWords[16] = {0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14, 0, 0, 0, 0};
+
+// Writes up to a vector past the last pixel.
 void pack(const Planes& planes, int count, uint8_t* rgb) {
+  const auto close_bytes = hn::Load(Ints(), kCloseBytes);
+  const auto close_words =
+      hn::IndicesFromVec(Ints(), hn::And(hn::Load(Ints(), kCloseWords), hn::Set(Ints(), lanes() - 1)));
   for (int i = 0; i < count; i += lanes()) {
-    hn::StoreInterleaved3(to_bytes(planes.r + i), to_bytes(planes.g + i), to_bytes(planes.b + i), Bytes(),
-                          rgb + ptrdiff_t{3} * i);
+    auto pixels = hn::Or(rounded(planes.r + i),
+                         hn::Or(hn::ShiftLeft<8>(rounded(planes.g + i)), hn::ShiftLeft<16>(rounded(planes.b + i))));
+    if (lanes() > 1) pixels = hn::TableLookupLanes(hn::TableLookupBytes(pixels, close_bytes), close_words);
+    std::memcpy(rgb + ptrdiff_t{3} * i, &pixels, sizeof pixels);
   }
 }
 
-void render_rows(const Recipe& recipe, uint8_t* pixels) {
-  Scratch scratch{};
-  Planes& colours = scratch.scenes[0];
-  for (int y = 0; y < recipe.height; ++y) {
-    for (int x = 0; x < recipe.width; x += kRenderChunk) {
-      const int count = std::min(kRenderChunk, recipe.width - x);
-      for (int i = 0; i < recipe.scene_count; ++i) {
-        locate(recipe.scenes[i], x, y, count, scratch);
-        fetch_taps(recipe.scenes[i], count, scratch.taps);
-        interpolate(scratch, count, scratch.scenes[i]);
+// A scene that is only scaled, moved and flipped. All its rows have the same columns of taps, so a row of the canvas is
+// interpolated across once, and serves the output rows above and below it.
+class UprightScene {
+ public:
+  static bool fits(const Scene& scene) {
+    const float* m = scene.to_canvas;
+    return m[1] == 0 && m[3] == 0 && m[6] == 0 && m[7] == 0 && m[8] == 1;
+  }
+
+  UprightScene(const Scene& scene, int width, Scratch& scratch)
+      : scene_(scene),
+        columns_(locate_columns(scene, width, scratch)),
+        line_(scene, std::min(columns_.front().places[0], columns_.back().places[kRenderChunk - 1]),
+              std::max(columns_.front().places[0], columns_.back().places[kRenderChunk - 1])) {
+    for (Columns& chunk : columns_) {
+      for (int32_t& place : chunk.places) place = line_.place_of(place);
+    }
+    for (Row* row : {&top_, &bottom_}) {
+      row->chunks.resize(columns_.size());
+      row->bare.assign(columns_.size(), 0);
+    }
+  }
+
+  void go_to(int y, Scratch& scratch) {
+    locate(scene_, 0, y, 1, scratch);
+    const int top = scratch.taps.y[0];
+    down_ = scratch.down[0];
+    if (bottom_.y == top || top_.y == top + 1) std::swap(top_, bottom_);
+    if (top_.y != top) stretch(top, top_);
+    if (bottom_.y != top + 1) stretch(top + 1, bottom_);
+  }
+
+  bool is_bare(int chunk) const { return top_.bare[chunk] != 0 && bottom_.bare[chunk] != 0; }
+
+  void interpolate(int chunk, Planes& planes) const {
+    const Planes& top = top_.chunks[chunk];
+    const Planes& bottom = bottom_.chunks[chunk];
+    const Vector down = all(down_);
+    for (int i = 0; i < kRenderChunk; i += lanes()) {
+      store(lerp(load(top.r + i), load(bottom.r + i), down), planes.r + i);
+      store(lerp(load(top.g + i), load(bottom.g + i), down), planes.g + i);
+      store(lerp(load(top.b + i), load(bottom.b + i), down), planes.b + i);
+    }
+  }
+
+ private:
+  struct alignas(64) Columns {
+    int32_t places[kRenderChunk];
+    float across[kRenderChunk];
+  };
+
+  // A row of the canvas at the output's columns.
+  struct Row {
+    std::optional<int> y;
+    std::vector<Planes> chunks;
+    std::vector<uint8_t> bare;
+  };
+
+  // With each place still a column of the canvas.
+  static std::vector<Columns> locate_columns(const Scene& scene, int width, Scratch& scratch) {
+    std::vector<Columns> columns;
+    for (int x = 0; x < width; x += kRenderChunk) {
+      locate(scene, x, 0, kRenderChunk, scratch);
+      Columns& chunk = columns.emplace_back();
+      std::memcpy(chunk.places, scratch.taps.x, sizeof chunk.places);
+      std::memcpy(chunk.across, scratch.across, sizeof chunk.across);
+    }
+    return columns;
+  }
+
+  void stretch(int y, Row& row) {
+    row.y = y;
+    line_.load(y);
+    // All pairs come first: a vector that is loaded just after its parts were stored has to wait for them.
+    for (size_t chunk = 0; chunk < columns_.size(); ++chunk) {
+      const int32_t* places = columns_[chunk].places;
+      const bool bare = line_.is_bare(places[0], places[kRenderChunk - 1]);
+      if (!bare) {
+        line_.fetch_pairs(places, kRenderChunk, pairs_[chunk].words);
+      } else if (row.bare[chunk] == 0) {
+        fill_grey(row.chunks[chunk]);
       }
-      if (recipe.scene_count == 2) mix_in(scratch.scenes[1], recipe.first_share, count, colours);
-      if (changes_colour(recipe.gains)) recolour(recipe.gains, count, colours);
+      row.bare[chunk] = bare ? 1 : 0;
+    }
+    for (size_t chunk = 0; chunk < columns_.size(); ++chunk) {
+      if (row.bare[chunk] == 0) interpolate_pairs(pairs_[chunk], columns_[chunk].across, row.chunks[chunk]);
+    }
+  }
+
+  const Scene& scene_;
+  std::vector<Columns> columns_;
+  std::vector<Pairs> pairs_{columns_.size()};
+  CanvasLine line_;
+  Row top_, bottom_;
+  float down_ = 0;
+};
+
+// Mixes, colours and writes the chunk that is in `scratch.scenes`. `room` is the bytes that are left of the sample.
+void finish_chunk(const Recipe& recipe, int count, Scratch& scratch, uint8_t* pixels, size_t room) {
+  Planes& colours = scratch.scenes[0];
+  if (recipe.scene_count == 2) mix_in(scratch.scenes[1], recipe.first_share, count, colours);
+  if (changes_colour(recipe.gains)) recolour(recipe.gains, count, colours);
+  const bool near_end = room < sizeof scratch.packed;
+  pack(colours, count, near_end ? scratch.packed : pixels);
+  if (near_end) std::memcpy(pixels, scratch.packed, static_cast<size_t>(count) * 3);
+}
+
+void render_rows(const Recipe& recipe, uint8_t* pixels) {
+  if (recipe.width == 0) return;
+  Scratch scratch{};
+  std::optional<UprightScene> upright[2];
+  for (int i = 0; i < recipe.scene_count; ++i) {
+    if (UprightScene::fits(recipe.scenes[i])) upright[i].emplace(recipe.scenes[i], recipe.width, scratch);
+  }
+  const auto grey = static_cast<int>(rintf(apply_gains({kPadGrey, kPadGrey, kPadGrey}, recipe.gains).r));
+  const uint8_t* const end = pixels + size_t{3} * recipe.width * recipe.height;
+  for (int y = 0; y < recipe.height; ++y) {
+    for (std::optional<UprightScene>& scene : upright) {
+      if (scene) scene->go_to(y, scratch);
+    }
+    for (int x = 0, chunk = 0; x < recipe.width; x += kRenderChunk, ++chunk) {
+      const int count = std::min(kRenderChunk, recipe.width - x);
       const size_t bytes = static_cast<size_t>(count) * 3;
-      const bool ragged = count % lanes() != 0;
-      pack(colours, count, ragged ? scratch.packed : pixels);
-      if (ragged) std::memcpy(pixels, scratch.packed, bytes);
+      if (recipe.scene_count == 1 && upright[0] && upright[0]->is_bare(chunk)) {
+        std::memset(pixels, grey, bytes);
+      } else {
+        for (int i = 0; i < recipe.scene_count; ++i) {
+          if (std::optional<UprightScene>& scene = upright[i]) {
+            scene->interpolate(chunk, scratch.scenes[i]);
+          } else {
+            locate(recipe.scenes[i], x, y, count, scratch);
+            fetch_taps(recipe.scenes[i], count, scratch.taps);
+            interpolate(scratch, count, scratch.scenes[i]);
+          }
+        }
+        finish_chunk(recipe, count, scratch, pixels, end - pixels);
+      }
       pixels += bytes;
     }
   }

@@ -7,7 +7,7 @@
 namespace yolamp::cpu {
 
 // Pixels of a row that go through each stage of the renderer together, in the L1 cache.
-constexpr int kRenderChunk = 128;
+constexpr int kRenderChunk = 64;
 
 // The four canvas pixels round each output pixel of a chunk. Red is the low byte; the high byte means nothing.
 struct alignas(64) Taps {

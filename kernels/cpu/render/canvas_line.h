@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "kernels/math/recipe.h"
+
+namespace yolamp::cpu {
+
+// A stretch of one row of a scene's canvas, with its tiles and its grey side by side, so that seams need no care.
+class CanvasLine {
+ public:
+  // For left taps from `first` to `last`.
+  CanvasLine(const Scene& scene, int first, int last);
+
+  // The place in the line of a left tap. Those far off the tiles share one that is grey.
+  int32_t place_of(int x) const;
+
+  void load(int y);
+  // Whether the taps at these two places, and all between them, are grey for want of a tile.
+  bool is_bare(int32_t place, int32_t other) const;
+  // Two words for each place, whose first six bytes are the left tap and the right.
+  void fetch_pairs(const int32_t* places, int count, int32_t* pairs) const;
+
+ private:
+  const Scene& scene_;
+  int first_ = 0, last_ = 0;
+  int32_t covered_first_ = 0, covered_end_ = 0;  // bytes; all others are grey
+  std::vector<uint8_t> bytes_;
+};
+
+}  // namespace yolamp::cpu
