@@ -1,14 +1,11 @@
 # Each target installs what is missing, then runs CMake. docs/install.md describes the settings.
 BUILD ?= build
-export BUILD CUDA DEPS FUZZ_SECONDS INTEROP JOBS OPTIONS
+export BENCH BUILD CUDA DEPS DEVICE FUZZ_SECONDS INTEROP JOBS OPTIONS
 
-.PHONY: build test cluster-test interop demo sim fuzz package lint clean
+.PHONY: build test cluster-test interop bench demo sim fuzz package lint clean
 .NOTPARALLEL:
 
-build test interop sim:
-	@tools/setup/build.sh $@
-
-cluster-test:
+build test cluster-test interop bench sim:
 	@tools/setup/build.sh $@
 
 demo: build

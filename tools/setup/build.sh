@@ -33,5 +33,12 @@ case ${1:-} in
     cmake --build "$build_dir" --parallel "$jobs" --target interop_programs
     "$environment/bin/python" -B -m pytest -p no:cacheprovider -ra tests/interop
     ;;
-  *) die "usage: $0 build|sim|test|cluster-test|interop" ;;
+  bench)
+    configure OFF
+    environment=$(interop_environment)
+    cmake --build "$build_dir" --parallel "$jobs"
+    read -ra flags <<<"${BENCH:-}"
+    "$environment/bin/python" -B tools/bench/compare.py --yolamp "$build_dir/bin/yolamp" --device "${DEVICE:-cpu}" "${flags[@]}"
+    ;;
+  *) die "usage: $0 build|sim|test|cluster-test|interop|bench" ;;
 esac

@@ -5,9 +5,11 @@
 #include "common/progress.h"
 #include "common/resources.h"
 #include "kernels/baseline.h"
+#include "kernels/cpu/fma_peak.h"
 #include "trainer/amp/self_check.h"
 #include "trainer/amp/trust.h"
 #include "trainer/commands/commands.h"
+#include "trainer/commands/step_profile.h"
 #include "trainer/commands/trial.h"
 #include "trainer/setup.h"
 
@@ -28,6 +30,9 @@ constexpr auto kSpecs = std::to_array<OptionSpec>({
     {"no_self_check", flag, "", "Skips the check of the device and the precision"},
     {"threads", one, "0", "Compute threads on the CPU; 0 takes every core that is allowed"},
     {"steps", one, "9", "How many steps are timed, after two that are not"},
+    {"no_yardstick", flag, "", "On a CPU, does not time oneDNN's convolutions beside the step"},
+    {"peak_tflops", one, "0", "A card's arithmetic peak, for the step's floor; on a CPU it is measured by default"},
+    {"bandwidth", one, "0", "A card's memory bandwidth in GB/s, likewise for the floor"},
     {"loader", flag, "", "Times the loader instead, with the default augmentation"},
     {"data", one, "shapes", "For --loader: the data set"},
     {"workers", one, "8", "For --loader: the most threads"},
@@ -37,27 +42,6 @@ constexpr auto kSpecs = std::to_array<OptionSpec>({
 double median(std::vector<double> times) {
   std::ranges::sort(times);
   return (times[(times.size() - 1) / 2] + times[times.size() / 2]) / 2;
-}
-
-// One more step, which waits for each op, and so overstates the short ones on a GPU.
-Json time_ops(Backend& backend, Learner& learner, const Input& input, const UpdateSettings& update) {
-  std::map<std::string, std::pair<double, int>> totals;
-  backend.wait();
-  Stopwatch clock;
-  const auto lap = [&](std::string_view name) {
-    backend.wait();
-    auto& [ms, calls] = totals[std::string(name)];
-    ms += 1000 * std::exchange(clock, {}).seconds();
-    ++calls;
-  };
-  learner.accumulate(input, [&](const Step& step, const Binding& /*binding*/) { lap(step.name()); });
-  learner.update(update);
-  lap("update");
-  std::vector<std::pair<std::string, std::pair<double, int>>> ranked(totals.begin(), totals.end());
-  std::ranges::sort(ranked, std::greater(), [](const auto& row) { return row.second; });
-  Json ops = Json::array();
-  for (const auto& [name, total] : ranked) ops.push_back({{"op", name}, {"ms", total.first}, {"calls", total.second}});
-  return ops;
 }
 
 // With channels padded as they are run, so that another framework can be timed on the same work.
@@ -101,9 +85,16 @@ std::string text_of(const Json& json) {
     text += fmt::format("oneDNN's fp32 convolutions alone: {:.1f} ms. The step takes {:.2f} times that.\n",
                         json["onednn_ms"].get<double>(), json["step_over_onednn"].get<double>());
   }
+  if (json.contains("floor_ms")) {
+    text += fmt::format(
+        "At the device's peak{}, the ops as defined would take {:.1f} ms.\n",
+        json.contains("peak_gflops") ? fmt::format(" of {:.0f} GFLOP/s", json["peak_gflops"].get<double>()) : "",
+        json["floor_ms"].get<double>());
+  }
   for (const Json& op : json["ops"]) {
-    text += fmt::format("  {:<18} {:>9.2f} ms {:>5} calls\n", op["op"].get<std::string>(), op["ms"].get<double>(),
-                        op["calls"].get<int>());
+    text += fmt::format("  {:<18} {:>9.2f} ms {:>5} calls {:>9.2f} GFLOP {:>9.1f} MB\n", op["op"].get<std::string>(),
+                        op["ms"].get<double>(), op["calls"].get<int>(), op["flops"].get<double>() / 1e9,
+                        op["bytes"].get<double>() / 1e6);
   }
   return text;
 }
@@ -111,6 +102,7 @@ std::string text_of(const Json& json) {
 Output bench_step(const OptionValues& values) {
   const AmpRequest request{.mode = read_amp_mode(values), .self_check = !values.flag("no_self_check")};
   const int steps = values.integer("steps", 1, 100000);
+  Roofline roofline{1000 * values.number("peak_tflops", 0, 1e9), values.number("bandwidth", 0, 1e9)};
   const std::unique_ptr<Backend> backend =
       open_trusted_backend({values.text("device"), values.integer("threads", 0, 4096)}, request.self_check);
   const size_t free_before = backend->free_memory();
@@ -134,7 +126,8 @@ Output bench_step(const OptionValues& values) {
       backend->is_gpu() ? free_before - std::min(free_before, backend->free_memory()) : peak_resident_memory();
 
   const Schedule schedule = make_schedule(trial.layout, {input.shape});
-  if (!backend->is_gpu()) std::ranges::move(yardsticks(schedule), std::back_inserter(contenders));
+  const bool yardstick = !backend->is_gpu() && !values.flag("no_yardstick");
+  if (yardstick) std::ranges::move(yardsticks(schedule), std::back_inserter(contenders));
   // In turn, so that a busy machine slows all alike.
   std::vector<std::vector<double>> times(contenders.size());
   for (int i = 0; i < steps; ++i) {
@@ -144,13 +137,16 @@ Output bench_step(const OptionValues& values) {
   Json json{{"device", backend->description()},
             {"precision", name_of(amp.selected)},
             {"step_ms", step_ms},
+            {"steps_ms", times.front()},
             {"images_per_s", 1000 * input.shape.n / step_ms},
             {"peak_memory_mb", static_cast<double>(memory) / 1e6}};
-  if (!backend->is_gpu()) {
+  if (yardstick) {
     const double bare_ms = std::min(median(times[1]), median(times[2]));
     json.update({{"onednn_ms", bare_ms}, {"step_over_onednn", step_ms / bare_ms}});
   }
-  json["ops"] = time_ops(*backend, learner, input, update);
+  if (roofline.gflops == 0 && !backend->is_gpu()) roofline.gflops = cpu::measure_fma_gflops();
+  if (roofline.gflops > 0) json["peak_gflops"] = roofline.gflops;
+  json.update(profile_step(*backend, learner, input, update, roofline));
   json["convolutions"] = list_convolutions(schedule);
   return {text_of(json), json_text(json)};
 }

@@ -1,0 +1,158 @@
+"""Runs yolamp and Ultralytics in turn on the same cores, and prints a Markdown table. See docs/performance.md."""
+
+from __future__ import annotations
+
+import argparse
+import dataclasses
+import os
+import shutil
+import statistics
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from contenders import Contenders
+
+ROOT = Path(__file__).resolve().parents[2]
+PARTS = ("step", "loader", "launch", "run")
+
+
+def spread(values: list[float], unit: str) -> str:
+    digits = 2 if max(values) < 10 else 0
+    middle = f"{statistics.median(values):.{digits}f} {unit}"
+    return middle if len(values) == 1 else f"{middle} ({min(values):.{digits}f}-{max(values):.{digits}f})"
+
+
+def print_row(measure: str, ours: list[float], theirs: list[float], unit: str, more_is_better: bool = False) -> None:
+    lead = statistics.median(theirs) / statistics.median(ours)
+    ratio = 1 / lead if more_is_better else lead
+    print(f"| {measure} | {spread(ours, unit)} | {spread(theirs, unit)} | {ratio:.2f} |", flush=True)
+
+
+class Comparison:
+    def __init__(self, options: argparse.Namespace, scratch: Path) -> None:
+        self.options = options
+        self.both = Contenders(options.yolamp.resolve(), scratch, tuple(options.cores))
+        self.best_layout = "nhwc"
+        self.notes: dict[str, str] = {}
+
+    def copy_data(self, name: str, times: int = 1) -> Path:
+        """Ultralytics writes into a data set, so both get a copy. It has each training image `times` over."""
+        folder = self.both.scratch / name
+        if not folder.exists():
+            shutil.copytree(self.options.data, folder, copy_function=shutil.copyfile)
+            for path in [folder, *folder.rglob("*")]:
+                path.chmod(0o700)
+            for path in [path for path in folder.rglob("*.*") if "train" in path.relative_to(folder).parts]:
+                for copy in range(1, times):
+                    shutil.copyfile(path, path.with_stem(f"{path.stem}-{copy}"))
+        return folder / "data.yaml"
+
+    def step(self) -> None:
+        for model in self.options.models:
+            for size, batch in self.options.shapes:
+                self.compare_step(model, size, batch)
+
+    def compare_step(self, model: str, size: int, batch: int) -> None:
+        device, steps = self.options.device, self.options.steps
+        flags = ["--cfg", model, "--imgsz", size, "--batch-size", batch, "--device", device, "--steps", steps]
+        ours: list[float] = []
+        theirs: dict[str, list[float]] = {"nhwc": [], "nchw": []}
+        our_memory, their_memory = [], []
+        for _ in range(self.options.rounds):
+            result = self.both.ours("bench", *flags, "--no-yardstick")
+            ours += result["steps_ms"]
+            our_memory.append(result["peak_memory_mb"])
+            self.notes["device"] = result["device"]
+            if "peak_gflops" in result:
+                self.notes["peak"] = f"FMA peak {result['peak_gflops']:.0f} GFLOP/s"
+            for layout, times in theirs.items():
+                result = self.both.peer("step", model=model, size=size, batch=batch, device=device, steps=steps, layout=layout)
+                times.extend(result["steps_ms"])
+                their_memory.append(result["peak_memory_mb"])
+            self.best_layout = min(theirs, key=lambda layout: statistics.median(theirs[layout]))
+            theirs = {self.best_layout: theirs[self.best_layout]}
+        name = f"{model} at {size}, batch {batch}"
+        print_row(f"Step, {name} (peer in {self.best_layout.upper()})", ours, theirs[self.best_layout], "ms")
+        print_row(f"Peak memory, {name}", [max(our_memory)], [min(their_memory)], "MB")
+
+    def loader(self) -> None:
+        on_one_core = dataclasses.replace(self.both, cores=self.both.cores[:1])
+        data = self.copy_data("data")
+
+        def our_rate(path: Path, cache: str) -> float:
+            result = on_one_core.ours("bench", "--loader", "--data", path, "--imgsz", 640, "--workers", 0, "--cache", cache)
+            return float(result["images_per_s"])
+
+        for source, cache in (("from JPEG files", "off"), ("from the cache", "ram")):
+            ours, theirs = [], []
+            for _ in range(self.options.rounds):
+                ours.append(our_rate(data, cache))
+                theirs.append(on_one_core.peer("loader", data=data, size=640, batch=16, cache=int(cache == "ram"))["images_per_s"])
+            print_row(f"Loader on one core, {source}", ours, theirs, "images/s", more_is_better=True)
+            if cache == "off":
+                larger = [our_rate(self.copy_data("tenfold", 10), cache) for _ in range(self.options.rounds)]
+                share = statistics.median(larger) / statistics.median(ours)
+                print(f"| The same with 10 times the images | {spread(larger, 'images/s')}, {share:.2f} of that | | |")
+
+    def run_flags(self) -> list[object]:
+        recipe = ["--optimizer", "AdamW", "--set", "lr0=0.002", "--set", "momentum=0.9", "--set", "warmup_bias_lr=0"]
+        return ["--cfg", "yolov8n", "--data", self.copy_data("data"), "--imgsz", 320, "--device", self.options.device, *recipe]
+
+    def launch(self) -> None:
+        seconds = [self.both.seconds_to_first_step(*self.run_flags(), "--no-self-check") for _ in range(5)]
+        print(f"| Launch to first step | {spread(seconds, 's')} | | |", flush=True)
+
+    def run(self) -> None:
+        epochs = self.options.epochs
+        flags = self.run_flags()
+        start = time.perf_counter()
+        summary = self.both.ours("train", *flags, "--epochs", epochs, "--noplots")
+        middle = time.perf_counter()
+        theirs = self.both.peer(
+            "train",
+            model="yolov8n",
+            data=self.copy_data("data"),
+            size=320,
+            batch=16,
+            epochs=epochs,
+            device=self.options.device,
+            layout=self.best_layout,
+            project=self.both.scratch / "peer",
+        )
+        print_row(f"Whole run, yolov8n at 320, {epochs} epochs", [middle - start], [time.perf_counter() - middle], "s")
+        print(f"| Its mAP50-95 | {summary['metrics']['map50_95']:.3f} | {theirs['map50_95']:.3f} | |")
+
+
+def size_and_batch(text: str) -> tuple[int, int]:
+    size, batch = text.split("x")
+    return int(size), int(batch)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--yolamp", type=Path, default=ROOT / "build/bin/yolamp")
+    parser.add_argument("--device", default="cpu", help="cpu, or a GPU's index; a GPU needs a PyTorch built for CUDA")
+    parser.add_argument("--data", type=Path, default=ROOT.parent / "shared/data/bccd", help="a folder with a data.yaml")
+    parser.add_argument("--cores", type=int, nargs="+", default=sorted(os.sched_getaffinity(0)))
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--models", nargs="+", default=["yolov8n", "yolo11n"])
+    parser.add_argument("--shapes", type=size_and_batch, nargs="+", default=[(640, 8), (320, 16)], metavar="SIZExBATCH")
+    parser.add_argument("--rounds", type=int, default=2, help="how often the two take turns")
+    parser.add_argument("--steps", type=int, default=3, help="timed in each turn")
+    parser.add_argument("--epochs", type=int, default=30, help="of the whole run")
+    options = parser.parse_args()
+    if set(options.parts) != {"step"} and not (options.data / "data.yaml").is_file():
+        sys.exit(f"{options.data} has no data.yaml. Give --data a data set in the YOLO layout, or use --parts step.")
+
+    with tempfile.TemporaryDirectory() as scratch:
+        comparison = Comparison(options, Path(scratch))
+        print("| Measure | yolamp | Ultralytics | Lead |\n|---|---|---|---|", flush=True)
+        for part in options.parts:
+            getattr(comparison, part)()
+        print(f"\nCores: {len(options.cores)}. {'; '.join(comparison.notes.values())}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,104 @@
+"""Ultralytics' side of compare.py: one measure in a process of its own. The last line printed is its result, as JSON."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import resource
+import time
+from typing import Any
+
+import torch
+from ultralytics import YOLO
+from ultralytics.cfg import get_cfg
+from ultralytics.data import build_yolo_dataset
+from ultralytics.data.utils import check_det_dataset
+from ultralytics.nn.tasks import DetectionModel
+
+LAYOUTS = {"nchw": torch.contiguous_format, "nhwc": torch.channels_last}
+BOXES_PER_IMAGE = 7
+WARM_UP_STEPS = 2
+LOADER_SECONDS = 3.0
+
+
+def time_steps(options: argparse.Namespace) -> dict[str, Any]:
+    on_gpu = options.device != "cpu"
+    device = torch.device(f"cuda:{options.device}" if on_gpu else "cpu")
+    torch.backends.cudnn.benchmark = True
+    layout = LAYOUTS[options.layout]
+    model = DetectionModel(f"{options.model}.yaml", verbose=False).to(device, memory_format=layout).train()
+    model.args = get_cfg()
+    optimizer = torch.optim.SGD(model.parameters(), lr=1e-4, momentum=0.9, nesterov=True)
+    boxes = BOXES_PER_IMAGE * options.batch
+    batch = {
+        "img": torch.rand(options.batch, 3, options.size, options.size).to(device, memory_format=layout),
+        "batch_idx": torch.arange(boxes, device=device) // BOXES_PER_IMAGE,
+        "cls": torch.zeros(boxes, 1, device=device),
+        "bboxes": torch.cat([0.2 + 0.6 * torch.rand(boxes, 2), 0.05 + 0.3 * torch.rand(boxes, 2)], dim=1).to(device),
+    }
+    times = []
+    for _ in range(WARM_UP_STEPS + options.steps):
+        start = time.perf_counter()
+        model(batch)[0].sum().backward()
+        optimizer.step()
+        optimizer.zero_grad()
+        if on_gpu:
+            torch.cuda.synchronize(device)
+        times.append(1000 * (time.perf_counter() - start))
+    peak = torch.cuda.max_memory_reserved(device) if on_gpu else 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return {"steps_ms": times[WARM_UP_STEPS:], "peak_memory_mb": peak / 1e6}
+
+
+def time_loader(options: argparse.Namespace) -> dict[str, Any]:
+    data = check_det_dataset(options.data)
+    settings = get_cfg(overrides={"imgsz": options.size, "cache": "ram" if options.cache else False})
+    dataset = build_yolo_dataset(settings, data["train"], options.batch, data, mode="train")
+    start = time.perf_counter()
+    count = 0
+    while time.perf_counter() - start < LOADER_SECONDS:
+        dataset.collate_fn([dataset[(count + i) % len(dataset)] for i in range(options.batch)])
+        count += options.batch
+    return {"images_per_s": count / (time.perf_counter() - start)}
+
+
+def train(options: argparse.Namespace) -> dict[str, Any]:
+    def at_its_best(trainer: Any) -> None:
+        # By itself it keeps to NCHW, and leaves a core idle.
+        torch.set_num_threads(options.threads)
+        for network in (trainer.model, trainer.ema.ema):
+            network.to(memory_format=LAYOUTS[options.layout])
+
+    model = YOLO(f"{options.model}.yaml")
+    model.add_callback("on_pretrain_routine_end", at_its_best)
+    metrics = model.train(
+        data=options.data,
+        imgsz=options.size,
+        batch=options.batch,
+        epochs=options.epochs,
+        device=options.device,
+        optimizer="AdamW",
+        lr0=0.002,
+        momentum=0.9,
+        warmup_bias_lr=0.0,
+        amp=False,
+        plots=False,
+        project=options.project,
+    )
+    return {"map50_95": float(metrics.box.map)}
+
+
+def main() -> None:
+    measures = {"step": time_steps, "loader": time_loader, "train": train}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("measure", choices=measures)
+    for name in ("model", "device", "layout", "data", "project"):
+        parser.add_argument(f"--{name}")
+    for name in ("size", "batch", "steps", "epochs", "threads", "cache"):
+        parser.add_argument(f"--{name}", type=int)
+    options = parser.parse_args()
+    torch.set_num_threads(options.threads)
+    print(json.dumps(measures[options.measure](options)))
+
+
+if __name__ == "__main__":
+    main()
