@@ -86,7 +86,8 @@ class Loader::Pipeline {
     allowed_ = 0;
     finished_.wait(lock, [&] { return busy_ == 0; });
     schedule_ = std::move(schedule);
-    recent_.clear();
+    recent_.finish_all();
+    if (schedule_.partners.empty()) recent_.release();
     to_deliver_ = to_take_ = epoch.first_batch;
     slot_to_take_ = 0;
     release_buffers();

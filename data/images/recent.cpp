@@ -1,18 +1,27 @@
 #include "data/images/recent.h"
 
 #include <algorithm>
+#include <limits>
 
 namespace yolamp {
 
 std::shared_ptr<const Image> RecentImages::get(int index, int last_batch) {
   std::shared_ptr<Entry> entry;
+  std::shared_ptr<Entry> replaced;
   {
     const std::scoped_lock lock(mutex_);
     std::shared_ptr<Entry>& known = entries_[index];
-    if (!known) known = std::make_shared<Entry>();
+    if (!known) {
+      known = std::make_shared<Entry>();
+      if (!forgotten_.empty()) {
+        replaced = std::move(forgotten_.back());
+        forgotten_.pop_back();
+      }
+    }
     known->last_batch = std::max(known->last_batch, last_batch);
     entry = known;
   }
+  replaced.reset();
   // After a failure the next thread tries, and so gets an error of its own.
   const std::scoped_lock lock(entry->loading);
   if (!entry->image) entry->image = load_(index);
@@ -21,12 +30,21 @@ std::shared_ptr<const Image> RecentImages::get(int index, int last_batch) {
 
 void RecentImages::finish(int batch) {
   const std::scoped_lock lock(mutex_);
-  std::erase_if(entries_, [&](const auto& entry) { return entry.second->last_batch <= batch; });
+  for (auto entry = entries_.begin(); entry != entries_.end();) {
+    if (entry->second->last_batch > batch) {
+      ++entry;
+    } else {
+      forgotten_.push_back(std::move(entry->second));
+      entry = entries_.erase(entry);
+    }
+  }
 }
 
-void RecentImages::clear() {
+void RecentImages::finish_all() { finish(std::numeric_limits<int>::max()); }
+
+void RecentImages::release() {
   const std::scoped_lock lock(mutex_);
-  entries_.clear();
+  forgotten_.clear();
 }
 
 }  // namespace yolamp

@@ -4,6 +4,7 @@
 #include <memory>
 #include <mutex>
 #include <unordered_map>
+#include <vector>
 
 #include "data/images/image.h"
 
@@ -17,9 +18,12 @@ class RecentImages {
   explicit RecentImages(Load load) : load_(std::move(load)) {}
 
   std::shared_ptr<const Image> get(int index, int last_batch);
-  // Drops the images that no batch after this one wants.
+  // Forgets the images that no batch after this one wants.
   void finish(int batch);
-  void clear();
+  void finish_all();
+  // Frees what is forgotten. Otherwise one such image is freed before each load, which so gets its memory: freed all at
+  // once, it would go back to the system, and the page faults cost a third as much as decoding.
+  void release();
 
  private:
   struct Entry {
@@ -31,6 +35,7 @@ class RecentImages {
   Load load_;
   std::mutex mutex_;
   std::unordered_map<int, std::shared_ptr<Entry>> entries_;
+  std::vector<std::shared_ptr<Entry>> forgotten_;
 };
 
 }  // namespace yolamp

@@ -48,6 +48,7 @@ Cost cost_of_epoch(int images, int batch_size, Share share) {
     cost.most_held = std::max<size_t>(cost.most_held, token.use_count() - 1);
     recent.finish(batch);
   }
+  recent.release();
   EXPECT_EQ(token.use_count(), 1);
   return cost;
 }
@@ -97,7 +98,7 @@ TEST(Partners, AreSeldomDecodedByTwoRanks) {
   }
 }
 
-TEST(RecentImages, LoadsOnceForManyThreadsAndAgainAfterAClear) {
+TEST(RecentImages, LoadsOnceForManyThreadsAndAgainInTheNextEpoch) {
   std::atomic<int> loads = 0;
   RecentImages recent([&](int index) {
     ++loads;
@@ -112,7 +113,7 @@ TEST(RecentImages, LoadsOnceForManyThreadsAndAgainAfterAClear) {
   }
   for (std::thread& thread : threads) thread.join();
   EXPECT_EQ(loads, 20);
-  recent.clear();
+  recent.finish_all();
   recent.get(3, 0);
   EXPECT_EQ(loads, 21);
 }
