@@ -34,7 +34,7 @@ struct Cost {
 Cost cost_of_epoch(int images, int batch_size, Share share) {
   const std::vector<Partners> partners = partners_of(images, batch_size);
   Cost cost;
-  const auto token = std::make_shared<const Image>();
+  auto token = std::make_shared<const Image>();
   RecentImages recent([&](int) {
     ++cost.decodes;
     return token;
