@@ -5,6 +5,7 @@
 
 #include "common/boxes.h"
 #include "kernels/math/loss.h"
+#include "kernels/math/recipe.h"
 #include "kernels/tensor.h"
 
 namespace yolamp {
@@ -28,6 +29,7 @@ struct Batch {
   std::vector<int> target_offsets;    // shape.n + 1 indices into `targets`
   std::vector<Placement> placements;  // per slot; in training only `image` has a meaning
   int total_images = 0;               // over all ranks
+  std::vector<Recipe> recipes;        // in place of `pixels`, where the images are on the device
 };
 
 }  // namespace yolamp

@@ -27,6 +27,13 @@ int ring_size(const LoaderOptions& options) {
   return options.workers == 0 ? 1 : 2 + ceil_div(options.workers, ceil_div(options.batch_size, options.ranks));
 }
 
+Recipe pointing_at(std::span<const uint8_t* const> images, Recipe recipe) {
+  for (Scene& scene : recipe.scenes) {
+    for (int i = 0; i < scene.tile_count; ++i) scene.tiles[i].pixels = images[scene.tiles[i].image];
+  }
+  return recipe;
+}
+
 // A batch in the making. Each slot is written by the one thread that took it.
 struct Buffer {
   struct Slot {
@@ -34,9 +41,10 @@ struct Buffer {
     std::exception_ptr error;
   };
 
-  void open(const BatchPlan& plan) {
+  void open(const BatchPlan& plan, bool as_recipes) {
     batch.shape = {plan.count, plan.output.height, plan.output.width, 3};
-    batch.pixels.resize(batch.shape.elements());
+    batch.pixels.resize(as_recipes ? 0 : batch.shape.elements());
+    batch.recipes.resize(as_recipes ? plan.count : 0);
     batch.total_images = plan.total;
     batch.placements.resize(plan.count);
     slots.assign(plan.count, {});
@@ -137,7 +145,7 @@ class Loader::Pipeline {
     const BatchPlan& plan = schedule_.batches[to_take_];
     Buffer& buffer = buffer_of(to_take_);
     const int slot = slot_to_take_;
-    if (slot == 0) buffer.open(plan);
+    if (slot == 0) buffer.open(plan, !options_.device_images.empty());
     if (++slot_to_take_ == plan.count) {
       slot_to_take_ = 0;
       ++to_take_;
@@ -161,6 +169,12 @@ class Loader::Pipeline {
 
   void fill(Buffer& buffer, const BatchPlan& plan, int slot) {
     Sample sample = draw_sample(split_, options_, schedule_, plan, slot);
+    buffer.batch.placements[slot] = sample.placement;
+    buffer.slots[slot].targets = std::move(sample.targets);
+    if (!options_.device_images.empty()) {
+      buffer.batch.recipes[slot] = pointing_at(options_.device_images, sample.recipe);
+      return;
+    }
     std::vector<std::shared_ptr<const Image>> in_use;
     for (Scene& scene : sample.recipe.scenes) {
       for (int i = 0; i < scene.tile_count; ++i) {
@@ -168,8 +182,6 @@ class Loader::Pipeline {
       }
     }
     cpu::render(sample.recipe, &buffer.batch.pixels[slot * plan.output.rgb_bytes()]);
-    buffer.batch.placements[slot] = sample.placement;
-    buffer.slots[slot].targets = std::move(sample.targets);
   }
 
   const Split& split_;

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "data/augmentation.h"
@@ -10,7 +11,7 @@
 
 namespace yolamp {
 
-enum class ImageCache { none, ram, disk };
+enum class ImageCache { none, ram, disk, gpu };
 
 struct LoaderOptions {
   int image_size = 640;  // a multiple of `stride`
@@ -30,6 +31,8 @@ struct LoaderOptions {
   Augmentation augmentation;
   bool rect = false;         // rectangular batches in a fixed order, with no mosaic
   bool multi_scale = false;  // each batch at 0.5 to 1.5 times the size, in whole strides
+  // Where each image lies on the device. With these a batch has recipes in place of pixels. Without, gpu means ram.
+  std::span<const uint8_t* const> device_images;
 };
 
 struct Epoch {

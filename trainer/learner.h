@@ -12,7 +12,7 @@ constexpr float kMaxLossScale = 0x1p24F;
 constexpr float kDefaultLossScale = 0x1p16F;
 
 inline Input input_of(const Batch& batch) {
-  return {batch.shape, batch.pixels, batch.targets, batch.target_offsets, batch.total_images};
+  return {batch.shape, batch.pixels, batch.targets, batch.target_offsets, batch.total_images, batch.recipes};
 }
 
 bool all_finite(const NamedTensors& tensors);

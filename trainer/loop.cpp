@@ -6,6 +6,7 @@
 #include "trainer/amp/guard.h"
 #include "trainer/amp/self_check.h"
 #include "trainer/cache_budget.h"
+#include "trainer/device_cache.h"
 #include "trainer/distributed/agreement.h"
 #include "trainer/distributed/replicas.h"
 #include "trainer/recipe.h"
@@ -16,9 +17,10 @@
 namespace yolamp {
 namespace {
 
-LoaderOptions loader_options(const Setup& setup, bool training) {
+LoaderOptions loader_options(const Setup& setup, bool training, std::span<const uint8_t* const> device_images = {}) {
   const TrainOptions& options = setup.options;
-  const ImageCache cache = training || options.validate_each_epoch ? options.cache : ImageCache::none;
+  const bool reread = training ? device_images.empty() : options.validate_each_epoch;
+  const ImageCache cache = reread ? options.cache : ImageCache::none;
   return {.image_size = setup.image_size,
           .stride = setup.model.graph.max_stride(),
           .batch_size = setup.batch_size,
@@ -32,7 +34,8 @@ LoaderOptions loader_options(const Setup& setup, bool training) {
           .seed = options.seed,
           .augmentation = setup.hyp,
           .rect = options.rect,
-          .multi_scale = options.multi_scale};
+          .multi_scale = options.multi_scale,
+          .device_images = device_images};
 }
 
 Batch first_batch(Loader& loader) {
@@ -46,11 +49,12 @@ class Trainer {
       : setup_(setup),
         options_(setup.options),
         state_(std::move(setup.start)),
-        loader_(setup.dataset.train, loader_options(setup, true)),
+        device_cache_(setup),
+        loader_(setup.dataset.train, loader_options(setup, true, device_cache_.addresses())),
         val_loader_(setup.dataset.val, loader_options(setup, false)),
         rates_{setup.hyp,       setup.learner.optimizer, options_.cosine,
                options_.epochs, loader_.batches(),       setup.batch_size},
-        sample_(first_batch(loader_)),
+        sample_(with_pixels(*setup.backend, first_batch(loader_))),
         subject_{*setup.backend,
                  setup.layout,
                  setup.budget,
@@ -284,6 +288,7 @@ class Trainer {
   Setup& setup_;
   const TrainOptions& options_;
   RunState state_;
+  DeviceCache device_cache_;
   Loader loader_;
   Loader val_loader_;
   RateSchedule rates_;

@@ -16,6 +16,8 @@ class MemoryBudget {
   size_t needed(Mode mode, DType precision, int images) const;
   // What such a run leaves over.
   size_t spare(Mode mode, DType precision, int images) const;
+  // For memory that has since been taken out of what is spare.
+  void set_aside(size_t bytes) { available_ -= bytes; }
   // The most images, up to `limit`, that fit at once; 0 if not even one does. What has fitted once goes on fitting, so
   // that a change of engine does not split a batch.
   int largest(Mode mode, DType precision, int limit) const;

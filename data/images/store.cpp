@@ -21,7 +21,7 @@ ImageStore::ImageStore(const Split& split, const LoaderOptions& options, std::op
     : split_(split), image_size_(options.image_size), training_(options.training) {
   if (options.cache == ImageCache::none || split.empty()) return;
   // A generated image is made sooner than a file is read.
-  if (options.cache == ImageCache::ram || split.front().shapes_seed) {
+  if (options.cache != ImageCache::disk || split.front().shapes_seed) {
     fill_ram(budget.value_or(options.cache_memory.value_or(available_memory() / 2)));
   } else {
     fill_disk(budget);

@@ -14,6 +14,8 @@
 #include "kernels/cpu/convolution.h"
 #include "kernels/cpu/free/ops.h"
 #include "kernels/cpu/kernels.h"
+#include "kernels/cpu/render/batch.h"
+#include "kernels/cpu/shortlist.h"
 #include "kernels/device.h"
 #include "kernels/recording.h"
 
@@ -97,8 +99,8 @@ class CpuBackend final : public Backend {
   void run(const op::AnchorDecode& op) override { cpu::run(op); }
   void run(const op::FreeLoss& op) override { cpu::run(op); }
   void run(const op::FreeDecode& op) override { cpu::run(op); }
-  void run(const op::Shortlist& /*op*/) override { fail(ErrorKind::internal, "This op is not implemented."); }
-  void run(const op::Render& /*op*/) override { fail(ErrorKind::internal, "This op is not implemented."); }
+  void run(const op::Shortlist& op) override { cpu::run(op); }
+  void run(const op::Render& op) override { cpu::run(op); }
   void run(const op::Update& op) override { cpu::run(op); }
 
  private:

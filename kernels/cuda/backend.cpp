@@ -4,6 +4,7 @@
 #include "kernels/cuda/cublas/attention.h"
 #include "kernels/cuda/cudnn/convolution.h"
 #include "kernels/cuda/nccl/communicator.h"
+#include "kernels/cuda/ops/data_ops.h"
 #include "kernels/cuda/ops/free_ops.h"
 #include "kernels/cuda/ops/ops.h"
 #include "kernels/cuda/uploader.h"
@@ -75,8 +76,8 @@ class CudaBackend final : public Backend {
   void run(const op::AnchorDecode& op) override { enqueue(stream_, op); }
   void run(const op::FreeLoss& op) override { enqueue(stream_, op); }
   void run(const op::FreeDecode& op) override { enqueue(stream_, op); }
-  void run(const op::Shortlist& /*op*/) override { fail(ErrorKind::internal, "This op is not implemented."); }
-  void run(const op::Render& /*op*/) override { fail(ErrorKind::internal, "This op is not implemented."); }
+  void run(const op::Shortlist& op) override { enqueue(stream_, op); }
+  void run(const op::Render& op) override { enqueue(stream_, op); }
   void run(const op::Update& op) override { enqueue(stream_, op); }
 
  private:

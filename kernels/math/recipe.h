@@ -72,16 +72,18 @@ YOLAMP_HOST_DEVICE Rgb canvas_pixel(const Scene& scene, int x, int y) {
   return {static_cast<float>(pixel[0]), static_cast<float>(pixel[1]), static_cast<float>(pixel[2])};
 }
 
+// Here and below the multiply-adds are fused as the CPU's vector code fuses them. A hue gain is discontinuous at red,
+// so a last bit can be worth many levels.
 YOLAMP_HOST_DEVICE Rgb mix(Rgb from, Rgb to, float share) {
-  return {from.r + (to.r - from.r) * share, from.g + (to.g - from.g) * share, from.b + (to.b - from.b) * share};
+  return {fmaf(to.r - from.r, share, from.r), fmaf(to.g - from.g, share, from.g), fmaf(to.b - from.b, share, from.b)};
 }
 
 // Bilinear. Each tap finds its own tile, so seams blend as they would on a stored canvas.
 YOLAMP_HOST_DEVICE Rgb sample_scene(const Scene& scene, float x, float y) {
   const float* m = scene.to_canvas;
-  const float depth = fmaxf(m[6] * x + (m[7] * y + m[8]), kLeastDepth);
-  const float u = fminf(fmaxf((m[0] * x + (m[1] * y + m[2])) / depth, -kCanvasReach), kCanvasReach);
-  const float v = fminf(fmaxf((m[3] * x + (m[4] * y + m[5])) / depth, -kCanvasReach), kCanvasReach);
+  const float depth = fmaxf(fmaf(m[6], x, fmaf(m[7], y, m[8])), kLeastDepth);
+  const float u = fminf(fmaxf(fmaf(m[0], x, fmaf(m[1], y, m[2])) / depth, -kCanvasReach), kCanvasReach);
+  const float v = fminf(fmaxf(fmaf(m[3], x, fmaf(m[4], y, m[5])) / depth, -kCanvasReach), kCanvasReach);
   const int left = static_cast<int>(floorf(u));
   const int top = static_cast<int>(floorf(v));
   const float across = u - floorf(u);

@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "common/stop.h"
+#include "kernels/render.h"
 
 namespace yolamp {
 namespace {
@@ -16,7 +17,9 @@ Input Input::images(int first, int count) const {
   return {{count, shape.h, shape.w, shape.c},
           pixels.subspan(first * image_bytes, count * image_bytes),
           targets,
-          offsets.empty() ? offsets : offsets.subspan(first, count + 1)};
+          offsets.empty() ? offsets : offsets.subspan(first, count + 1),
+          0,
+          recipes.empty() ? recipes : recipes.subspan(first, count)};
 }
 
 std::vector<Input> Input::in_parts(int limit) const {
@@ -81,6 +84,18 @@ void Runner::bind_blocks(const ArenaLayout& arena) {
   }
 }
 
+void Runner::load_images(const Input& input, void* slot) {
+  if (input.recipes.empty()) {
+    require(std::ssize(input.pixels) == input.shape.elements(), "a batch's pixels match its shape");
+    backend_.upload(slot, input.pixels.data(), input.pixels.size());
+    return;
+  }
+  require(std::ssize(input.recipes) == input.shape.n, "each image has a recipe");
+  if (recipes_.size() < input.recipes.size()) recipes_ = Buffer<Recipe>(backend_, input.recipes.size());
+  recipes_.upload(input.recipes);
+  backend_.run(op::Render{recipes_.data(), Tensor::packed(slot, DType::u8, input.shape)});
+}
+
 op::Targets Runner::upload_targets(const Input& input) {
   require(std::ssize(input.offsets) == input.shape.n + 1, "each image has a range of targets");
   constexpr size_t kLeastTargets = 4096;
@@ -95,10 +110,9 @@ op::Targets Runner::upload_targets(const Input& input) {
 
 void Runner::run(Mode mode, const Input& input, Parameters& parameters, const LossBinding& loss,
                  const Observer& observer) {
-  require(std::ssize(input.pixels) == input.shape.elements(), "a batch's pixels match its shape");
   const auto& [schedule, arena] = plan(input.shape, mode, parameters.precision());
   bind_blocks(arena);
-  backend_.upload(blocks_[Schedule::kImages], input.pixels.data(), input.pixels.size());
+  load_images(input, blocks_[Schedule::kImages]);
   const Binding binding{schedule, blocks_, parameters, loss,
                         mode == Mode::inference ? op::Targets{} : upload_targets(input)};
 

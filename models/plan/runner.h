@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "kernels/math/recipe.h"
 #include "models/plan/arena.h"
 #include "models/plan/execute.h"
 
@@ -12,8 +13,9 @@ struct Input {
   Shape shape;
   std::span<const uint8_t> pixels;  // NHWC, RGB
   std::span<const Target> targets;
-  std::span<const int> offsets;  // empty for inference
-  int total_images = 0;          // of the batch that this is one rank's share of
+  std::span<const int> offsets;     // empty for inference
+  int total_images = 0;             // of the batch that this is one rank's share of
+  std::span<const Recipe> recipes;  // in place of `pixels`, to be rendered from images that the backend holds
 
   Input images(int first, int count) const;
 
@@ -55,6 +57,7 @@ class Runner {
            const Observer& observer = {});
   // Of the last run, as op::AnchorDecode lays them out. Waits for it.
   std::vector<float> predictions() const;
+  const Tensor& predictions_on_device() const { return predictions_; }
 
   const Schedule& schedule(const Shape& images, Mode mode, DType precision) {
     return plan(images, mode, precision).schedule;
@@ -76,6 +79,7 @@ class Runner {
 
   const Plan& plan(const Shape& images, Mode mode, DType precision);
   void bind_blocks(const ArenaLayout& arena);
+  void load_images(const Input& input, void* slot);
   op::Targets upload_targets(const Input& input);
 
   Backend& backend_;
@@ -85,6 +89,7 @@ class Runner {
   Buffer<std::byte> arena_;
   std::vector<Memory> checked_blocks_;
   std::vector<void*> blocks_;
+  Buffer<Recipe> recipes_;
   Buffer<Target> targets_;
   Buffer<int> offsets_;
   Tensor predictions_;

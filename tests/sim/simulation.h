@@ -17,7 +17,8 @@ struct LaunchRecord {
   std::string name;
   int64_t blocks = 0;
   int64_t threads_per_block = 0;
-  size_t bytes = 0;  // of device memory, loaded and stored
+  size_t bytes = 0;         // of device memory, loaded and stored
+  size_t narrow_bytes = 0;  // those of them that moved fewer than 16 at a time
 };
 
 struct ConvolutionRecord {

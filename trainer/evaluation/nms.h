@@ -4,9 +4,13 @@
 #include <vector>
 
 #include "common/boxes.h"
+#include "kernels/math/candidates.h"
 #include "models/graph/graph.h"
 
 namespace yolamp {
+
+// Of one image, the most that NMS looks at.
+constexpr int kMaxCandidates = 30'000;
 
 struct NmsOptions {
   float confidence = 0.001F;
@@ -27,5 +31,10 @@ bool all_finite(std::span<const float> predictions);
 
 // From one image's rows of op::AnchorDecode to its detections, most confident first.
 std::vector<Detection> non_max_suppression(std::span<const float> rows, int classes, const NmsOptions& options);
+
+// Its two halves: which candidates count, given options.wanted as bytes in the memory where they are sought, and the
+// detections among those.
+CandidateRule candidate_rule(const NmsOptions& options, int classes, const uint8_t* wanted);
+std::vector<Detection> select_detections(std::vector<BoxCandidate> candidates, int classes, const NmsOptions& options);
 
 }  // namespace yolamp

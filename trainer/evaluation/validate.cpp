@@ -5,30 +5,30 @@
 #include "common/progress.h"
 #include "trainer/distributed/agreement.h"
 #include "trainer/distributed/team.h"
+#include "trainer/evaluation/shortlister.h"
 #include "trainer/learner.h"
 
 namespace yolamp {
 namespace {
 
-// Keeps each row's best class as its only one.
-std::vector<float> as_one_class(std::span<const float> rows, int classes) {
-  std::vector<float> merged;
-  for (; !rows.empty(); rows = rows.subspan(kFirstClass + classes)) {
-    merged.insert(merged.end(), rows.begin(), rows.begin() + kFirstClass);
-    merged.push_back(std::ranges::max(rows.subspan(kFirstClass, classes)));
-  }
-  return merged;
+NmsOptions rule_for_candidates(const ValidationOptions& options) {
+  NmsOptions nms = options.nms;
+  if (options.single_class) nms.multi_label = false;
+  if (!options.match) return nms;
+  // A class that the data lacks must not use up an image's detections.
+  nms.wanted.clear();
+  for (const int id : options.match->to_data) nms.wanted.push_back(id >= 0);
+  return nms;
 }
 
 // In the data's classes and the batch's pixels.
-std::vector<Detection> detections_in(std::span<const float> rows, int classes, const ValidationOptions& options) {
-  if (options.single_class && classes > 1) return non_max_suppression(as_one_class(rows, classes), 1, options.nms);
-  if (!options.match) return non_max_suppression(rows, classes, options.nms);
-  // A class that the data lacks must not use up an image's detections.
-  NmsOptions nms = options.nms;
-  nms.wanted.clear();
-  for (const int id : options.match->to_data) nms.wanted.push_back(id >= 0);
-  std::vector<Detection> detections = non_max_suppression(rows, classes, nms);
+std::vector<Detection> detections_in(std::vector<BoxCandidate> candidates, int classes,
+                                     const ValidationOptions& options) {
+  if (options.single_class) {
+    for (BoxCandidate& candidate : candidates) candidate.class_id = 0;
+  }
+  std::vector<Detection> detections = select_detections(std::move(candidates), classes, options.nms);
+  if (!options.match) return detections;
   for (Detection& detection : detections) detection.class_id = options.match->to_data[detection.class_id];
   return detections;
 }
@@ -63,6 +63,7 @@ Validation validate(Backend& backend, Runner& runner, Parameters& parameters, co
   const Mode mode = options.loss ? Mode::validation : Mode::inference;
   const auto record = Buffer<LossRecord>::zeros(backend, 1);
   Scorer scorer(options.match ? options.match->data_classes : options.single_class ? 1 : classes);
+  Shortlister shortlister(backend, rule_for_candidates(options));
   Validation result;
   Progress progress("validating", loader.batches());
   int done = 0;
@@ -73,18 +74,16 @@ Validation validate(Backend& backend, Runner& runner, Parameters& parameters, co
       runner.run(mode, part, parameters,
                  {.settings = options.loss.value_or(LossSettings{}), .record = record.data(), .peers = peers});
       if (stands_in) continue;
-      const std::vector<float> predictions = runner.predictions();
-      result.finite = result.finite && all_finite(predictions);
-      const size_t per_image = predictions.size() / part.shape.n;
-      for (int i = 0; i < part.shape.n; ++i, ++placement) {
-        std::vector<Detection> detections =
-            detections_in(std::span(predictions).subspan(i * per_image, per_image), classes, options);
+      const bool finite = shortlister.fetch(runner.predictions_on_device(), [&](std::vector<BoxCandidate> candidates) {
+        std::vector<Detection> detections = detections_in(std::move(candidates), classes, options);
         const LabelledImage& image = split[placement->image];
         move_into_image(detections, *placement, image.width, image.height);
         scorer.add(placement->image, detections, image.annotations);
         keep_if_example(placement->image, detections, split.size(), result.findings);
         if (options.on_image) options.on_image(placement->image, detections);
-      }
+        ++placement;
+      });
+      result.finite = result.finite && finite;
     }
     progress.update(++done);
     if (done < loader.batches() && options.give_up && options.give_up()) return {.complete = false};

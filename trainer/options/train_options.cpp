@@ -46,7 +46,7 @@ constexpr auto kSpecs = std::to_array<OptionSpec>({
     {"noautoanchor", flag, "", "Keeps the anchors even if they fit the boxes badly"},
     {"sync_bn", flag, "", "Batch norm takes the images of all ranks together"},
     {"workers", one, "8", "The most threads that load images"},
-    {"cache", optional, "off", "Keeps decoded images in ram (if bare) or on disk", "", "ram"},
+    {"cache", optional, "off", "Keeps decoded images in ram (if bare), on disk, or on the gpu", "", "ram"},
     {"project", one, "runs/train", "The run folder is PROJECT/NAME"},
     {"name", one, "exp", "A number is added if it is taken"},
     {"exist_ok", flag, "", "Uses the run folder even if it exists"},
@@ -103,7 +103,7 @@ AmpMode read_amp_mode(const OptionValues& values) {
 }
 
 ImageCache read_cache(const OptionValues& values) {
-  return static_cast<ImageCache>(values.choice("cache", {"off", "ram", "disk"}));
+  return static_cast<ImageCache>(values.choice("cache", {"off", "ram", "disk", "gpu"}));
 }
 
 int read_workers(const OptionValues& values) { return std::min(values.integer("workers", 0, kAny), available_cores()); }

@@ -10,7 +10,7 @@ namespace yolamp::sim {
 
 size_t Executor::run(const Launch& launch, std::span<const std::byte> arguments, const Options& options) {
   options_ = options;
-  traffic_ = 0;
+  traffic_ = narrow_traffic_ = 0;
   locate_program();
   block_.begin_launch(launch, arguments, options.seed);
 
@@ -70,7 +70,7 @@ void Executor::check_slowly(const void* address, size_t bytes, Use use) {
   if (options_.writes != nullptr && use != Use::read) {
     options_.writes->emplace_back(static_cast<std::byte*>(const_cast<void*>(address)), bytes);
   }
-  traffic_ += bytes;
+  count_traffic(bytes);
   in_kernel = this;
 }
 

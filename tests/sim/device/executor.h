@@ -24,6 +24,9 @@ class Executor {
   // Returns the bytes of device memory that were loaded and stored.
   size_t run(const Launch& launch, std::span<const std::byte> arguments, const Options& options);
 
+  // Those of the last run's bytes that moved fewer than 16 at a time.
+  size_t narrow_traffic() const { return narrow_traffic_; }
+
   // Null outside a kernel.
   static Executor* running() { return in_kernel; }
   BlockRunner& block() { return block_; }
@@ -34,7 +37,7 @@ class Executor {
         options_.writes != nullptr) {
       check_slowly(address, bytes, use);
     } else {
-      traffic_ += bytes;
+      count_traffic(bytes);
     }
   }
 
@@ -51,6 +54,10 @@ class Executor {
     int16_t reader = kNobody, writer = kNobody, atomic = kNobody;
   };
 
+  void count_traffic(size_t bytes) {
+    traffic_ += bytes;
+    if (bytes < 16) narrow_traffic_ += bytes;
+  }
   void locate_program();
   void check_slowly(const void* address, size_t bytes, Use use);
   void check_shared(SharedWord& word, Use use, bool whole);
@@ -60,7 +67,7 @@ class Executor {
   DeviceMemory& memory_;
   BlockRunner block_;
   Options options_;
-  size_t traffic_ = 0;
+  size_t traffic_ = 0, narrow_traffic_ = 0;
   Range program_;  // constants, and gcov's counters
   Range shared_;   // the program's thread-local variables, which is what __shared__ makes
   std::vector<SharedWord> shared_words_;

@@ -32,13 +32,14 @@ double execute(Node& node, int index, const Launch& launch, std::span<const std:
                                     .one_block = one_block,
                                     .writes = faults.empty() ? nullptr : &writes});
   if (one_block) bytes *= blocks;
+  const size_t narrow = node.executor.narrow_traffic() * (one_block ? blocks : 1);
 
   for (const Fault& fault : faults) {
     if (fault.kind == Fault::Kind::error) device.sticky_error = cudaErrorLaunchFailure;
     const auto filler = fault.kind == Fault::Kind::zero ? std::byte{0} : std::byte{0xFF};
     for (const std::span<std::byte> range : writes) std::ranges::fill(range, filler);
   }
-  if (node.options.record) node.launches.push_back({launch.name, blocks, volume(launch.block), bytes});
+  if (node.options.record) node.launches.push_back({launch.name, blocks, volume(launch.block), bytes, narrow});
   return static_cast<double>(bytes) / kBytesPerMs;
 }
 
