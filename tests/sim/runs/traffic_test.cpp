@@ -3,8 +3,8 @@
 #include "models/initialize.h"
 #include "tests/sim/simulation.h"
 #include "tests/support/support.h"
-#include "trainer/amp/probe.h"
-#include "trainer/amp/trust.h"
+#include "trainer/amp/step_rig.h"
+#include "trainer/learner.h"
 #include "trainer/synthetic_batch.h"
 
 namespace yolamp::testing {
@@ -39,7 +39,7 @@ std::vector<StepTraffic> norm_traffic(const std::string& model, int images) {
     };
     const bool backward = step.kind == StepKind::norm_act_backward;
     if (step.kind != StepKind::batch_statistics && step.kind != StepKind::norm_act && !backward) return;
-    if (graph.nodes[step.node].activation != Activation::silu) return;
+    if (!graph.nodes[step.node].activation.silu) return;
     const Tensor input = binding.tensor(step.reads[0]);
     steps.push_back({step.kind,
                      step.node,
