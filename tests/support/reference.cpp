@@ -64,7 +64,8 @@ void expect_reference_step(Backend& backend) {
       Mode::training, input, parameters, {gains, record.data(), gradients.data(), scale.data()},
       [&](const Step& step, const Binding& binding) {
         const std::string layer = fmt::format("train.layer.{}", graph.nodes[step.node].layer);
-        if (step.kind == StepKind::norm_act && reference.contains(layer)) {
+        // After the loss, a norm_act only makes an earlier value again.
+        if (step.kind == StepKind::norm_act && reference.contains(layer) && !actual.contains("train.head.0")) {
           actual[layer] = download_floats(backend, binding.tensor(step.writes[0]));  // the layer's last one stays
         }
         for (size_t i = 0; step.kind == StepKind::loss && i < step.reads.size(); ++i) {
