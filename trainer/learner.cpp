@@ -99,7 +99,7 @@ void Learner::update(const UpdateSettings& settings) {
   if (options_.team != nullptr) options_.team->follow_lead(model_.statistics);
   settings_.set(settings);
   const auto& ends = layout_.group_ends();
-  backend_.run(op::Update{.group_ends = {ends[0], ends[1], ends[2]},
+  const op::Update update{.group_ends = {ends[0], ends[1], ends[2]},
                           .values = model_.values.data(),
                           .gradients = gradients_.data(),
                           .first_moments = first_moments_.data(),
@@ -112,7 +112,17 @@ void Learner::update(const UpdateSettings& settings) {
                           .staged_statistics = model_.statistics.data(),
                           .average_statistics = average_.statistics.data(),
                           .settings = settings_.data(),
-                          .state = status_.data()});
+                          .state = status_.data()};
+  const auto enqueue = [&] {
+    backend_.label("update");
+    backend_.run(update);
+    backend_.label("");
+  };
+  if (options_.runner.recorded_images.n > 0) {
+    update_replayer_.run(backend_, {}, enqueue);  // these buffers never move, and the rates are in one of them
+  } else {
+    enqueue();
+  }
 }
 
 LearnerState Learner::state() const {

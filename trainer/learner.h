@@ -59,6 +59,8 @@ class Learner {
   LossRecord losses() const { return losses_.get(); }
   UpdateState status() const { return status_.get(); }
   LearnerState state() const;
+  // Whether the last batch of the recorded shape, and the last update, were each one launch.
+  bool is_replaying() const { return runner_.last_was_replayed() && update_replayer_.last_was_replayed(); }
 
   // For validation, which shares the arena.
   Parameters& average() { return average_; }
@@ -78,6 +80,7 @@ class Learner {
   Buffer<UpdateState> status_;
   Buffer<LossRecord> losses_;
   Runner runner_;
+  Replayer update_replayer_;
 };
 
 }  // namespace yolamp

@@ -188,7 +188,7 @@ class Trainer {
         if (std::optional<Fault> fault = snapshot(guard, done)) return fault;
         attend_to(due);
       }
-      if (progress.due()) progress.update(done, loss_note(guard.learner().losses()));
+      if (progress.due()) progress.update(done, loss_note(guard.recent_losses()));
     }
     return std::nullopt;
   }
@@ -218,6 +218,7 @@ class Trainer {
   }
 
   std::string loss_note(const LossRecord& record) const {
+    if (record.finite_batches == 0) return "";
     const Losses losses = mean_losses(record);
     return fmt::format("box {:.4f} {} {:.4f} cls {:.4f}", losses[0], state_.second_term(), losses[1], losses[2]);
   }

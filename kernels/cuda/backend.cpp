@@ -3,16 +3,17 @@
 #include "common/error.h"
 #include "kernels/cuda/cublas/attention.h"
 #include "kernels/cuda/cudnn/convolution.h"
+#include "kernels/cuda/graph.h"
 #include "kernels/cuda/nccl/communicator.h"
 #include "kernels/cuda/ops/data_ops.h"
 #include "kernels/cuda/ops/free_ops.h"
 #include "kernels/cuda/ops/ops.h"
+#include "kernels/cuda/profiler_label.h"
 #include "kernels/cuda/uploader.h"
 #include "kernels/discovery/choice.h"
 #include "kernels/discovery/compatibility.h"
 #include "kernels/gpu.h"
 #include "kernels/interconnect.h"
-#include "kernels/recording.h"
 
 namespace yolamp {
 namespace cuda {
@@ -45,7 +46,10 @@ class CudaBackend final : public Backend {
   void wait() override { stream_.wait(); }
   double time_ms(const std::function<void()>& work) override { return stream_.time_ms(work); }
 
-  std::unique_ptr<Recording> record(const std::function<void()>& /*enqueue*/) override { return nullptr; }
+  std::unique_ptr<Recording> record(const std::function<void()>& work) override {
+    return capture_graph(stream_, cudnn_.engine_changes(), work);
+  }
+  void label(std::string_view name) override { label_.set(name); }
 
   std::unique_ptr<Communicator> connect(Ranks& ranks) override {
     return connect_nccl(load_nccl(cuda_major()), *this, stream_, ranks);
@@ -95,6 +99,7 @@ class CudaBackend final : public Backend {
   GpuInfo gpu_;
   Stream stream_;
   Uploader uploader_;
+  ProfilerLabel label_;
   CudnnContext cudnn_;
   std::map<ConvSpec, std::unique_ptr<Convolution>> convolutions_;
   std::unique_ptr<AttentionEngine> attention_;

@@ -1,5 +1,6 @@
 #include "models/plan/runner.h"
 
+#include <array>
 #include <bit>
 
 #include "common/stop.h"
@@ -9,6 +10,19 @@ namespace yolamp {
 namespace {
 
 constexpr uint8_t kNaNByte = 0xFF;  // in every precision
+
+// The images and targets are not among it: they are uploaded into place, with their counts, before each replay.
+Replayer::Frozen frozen_in(const Binding& binding, const void* arena) {
+  const auto& [schedule, slots, parameters, loss, targets] = binding;
+  Replayer::Frozen frozen{static_cast<uintptr_t>(targets.capacity)};
+  for (const void* address : std::initializer_list<const void*>{
+           arena, &schedule, parameters.values.data(), parameters.working_copy.data(), parameters.statistics.data(),
+           loss.record, loss.gradients, loss.scale, targets.rows, targets.offsets})
+    frozen.push_back(reinterpret_cast<uintptr_t>(address));
+  const auto settings = std::bit_cast<std::array<uint32_t, sizeof(LossSettings) / sizeof(uint32_t)>>(loss.settings);
+  frozen.insert(frozen.end(), settings.begin(), settings.end());
+  return frozen;
+}
 
 }  // namespace
 
@@ -59,6 +73,7 @@ void Runner::tune(const Shape& images, Mode mode, DType precision, size_t spare_
 }
 
 void Runner::reset() {
+  replayer_.forget();
   plans_.clear();
   arena_ = {};
   checked_blocks_.clear();
@@ -116,8 +131,20 @@ void Runner::run(Mode mode, const Input& input, Parameters& parameters, const Lo
   const Binding binding{schedule, blocks_, parameters, loss,
                         mode == Mode::inference ? op::Targets{} : upload_targets(input)};
 
+  if (mode == Mode::training && input.shape == options_.recorded_images && !observer && !options_.checked &&
+      loss.peers.communicator == nullptr) {
+    replayer_.run(backend_, frozen_in(binding, arena_.data()), [&, &layout = arena] { enqueue(layout, binding, {}); });
+  } else {
+    enqueue(arena, binding, observer);
+  }
+  predictions_ = mode == Mode::training ? Tensor{} : binding.tensor(schedule.steps.back().writes[0]);
+}
+
+void Runner::enqueue(const ArenaLayout& arena, const Binding& binding, const Observer& observer) {
+  const Schedule& schedule = binding.schedule;
   for (int i = 0; i < std::ssize(schedule.steps); ++i) {
     const Step& step = schedule.steps[i];
+    backend_.label(layout_.graph().nodes[step.node].name);
     execute(backend_, binding, step, blocks_[schedule.slots.size() + i]);
     if (observer) observer(step, binding);
     for (size_t block = 0; options_.checked && block < blocks_.size(); ++block) {
@@ -125,7 +152,7 @@ void Runner::run(Mode mode, const Input& input, Parameters& parameters, const Lo
         backend_.fill(blocks_[block], kNaNByte, arena.blocks[block].bytes);
     }
   }
-  predictions_ = mode == Mode::training ? Tensor{} : binding.tensor(schedule.steps.back().writes[0]);
+  backend_.label("");
 }
 
 std::vector<float> Runner::predictions() const {

@@ -5,6 +5,7 @@
 #include "kernels/math/recipe.h"
 #include "models/plan/arena.h"
 #include "models/plan/execute.h"
+#include "models/plan/replayer.h"
 
 namespace yolamp {
 
@@ -34,6 +35,8 @@ struct RunnerOptions {
   std::function<void(const ScheduleKey&)> before_plan;
   // Ends a training step at its loss.
   bool forward_only = false;
+  // A training step on images of this shape is recorded and replayed, unless it is observed or has peers.
+  Shape recorded_images{};
 };
 
 // A CPU trades about 2% of a step for a quarter of its memory. On a GPU the passes over memory are the cost.
@@ -70,6 +73,8 @@ class Runner {
   void tune(const Shape& images, Mode mode, DType precision, size_t spare_bytes);
   // Frees the arena and forgets the plans; needed after an engine has changed.
   void reset();
+  // Of the steps that are to be recorded.
+  bool last_was_replayed() const { return replayer_.last_was_replayed(); }
 
  private:
   struct Plan {
@@ -81,6 +86,7 @@ class Runner {
   void bind_blocks(const ArenaLayout& arena);
   void load_images(const Input& input, void* slot);
   op::Targets upload_targets(const Input& input);
+  void enqueue(const ArenaLayout& arena, const Binding& binding, const Observer& observer);
 
   Backend& backend_;
   const ParameterLayout& layout_;
@@ -93,6 +99,7 @@ class Runner {
   Buffer<Target> targets_;
   Buffer<int> offsets_;
   Tensor predictions_;
+  Replayer replayer_;
 };
 
 }  // namespace yolamp

@@ -53,12 +53,20 @@ bool is_uuid(std::string_view text) {
 
 Fault read_fault(const Yaml& map) {
   Fault fault{.kind = one_of<Fault::Kind>(map.at("kind"), {"nan", "zero", "scale", "slow", "error"})};
-  if (const Yaml* kernel = map.find("kernel")) {
-    map.allow_only(Names{"kind", "kernel", "after_calls"});
+  if (const Yaml* value = map.find("graph")) {
+    fault.capture = one_of<int>(*value, {"capture", "replay"}) == 0;
+    fault.only_replayed = !fault.capture;
+  }
+  if (fault.capture) {
+    map.allow_only(Names{"kind", "graph", "after_calls"});
+    one_of<int>(map.at("kind"), {"error"});
+  } else if (const Yaml* kernel = map.find("kernel")) {
+    map.allow_only(Names{"kind", "kernel", "after_calls", "graph"});
     one_of<int>(map.at("kind"), {"nan", "zero", "error"});
     fault.kernel = kernel->text();
   } else {
-    map.allow_only(Names{"kind", "factor", "op", "kernel", "precision", "min_batch", "after_calls", "first_engine"});
+    map.allow_only(
+        Names{"kind", "factor", "op", "kernel", "precision", "min_batch", "after_calls", "first_engine", "graph"});
     fault.op = one_of<ConvPass>(map.at("op"), {"conv_forward", "conv_dgrad", "conv_wgrad"});
   }
   if (fault.kind == Fault::Kind::scale) fault.factor = static_cast<float>(map.at("factor").number());

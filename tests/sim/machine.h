@@ -21,6 +21,8 @@ struct Fault {
   int min_batch = 0;
   int after_calls = 0;
   bool first_engine = false;
+  bool capture = false;  // in place of `op`
+  bool only_replayed = false;
 };
 
 struct Gpu {

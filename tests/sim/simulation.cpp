@@ -39,9 +39,11 @@ std::vector<std::string> Simulation::contexts() const {
 }
 
 size_t Simulation::live_resources() const {
-  return node_->memory.allocation_count() + node_->pinned.size() + node_->streams.size() + node_->events.size();
+  return node_->memory.allocation_count() + node_->pinned.size() + node_->streams.size() + node_->events.size() +
+         node_->graphs.size() + node_->executable_graphs.size();
 }
 
+const CallCounts& Simulation::calls() const { return node_->calls; }
 const std::vector<LaunchRecord>& Simulation::launches() const { return node_->launches; }
 const std::vector<ConvolutionRecord>& Simulation::convolutions() const { return node_->convolutions; }
 

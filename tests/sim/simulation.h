@@ -29,6 +29,15 @@ struct ConvolutionRecord {
   bool deterministic = true;
 };
 
+// What the host has asked of the runtime so far.
+struct CallCounts {
+  int captures = 0;
+  int graph_launches = 0;
+  int plain_launches = 0;  // of our kernels and of convolutions, outside a capture
+  int allocations = 0;     // of device or pinned memory
+  int waits = 0;           // for all the work of a stream or a device
+};
+
 struct SimulationOptions {
   std::optional<std::string> visible_devices;           // sets or unsets CUDA_VISIBLE_DEVICES
   std::optional<std::string> device_order;              // and CUDA_DEVICE_ORDER
@@ -51,12 +60,13 @@ class Simulation {
 
   // The names of the GPUs that have a context.
   std::vector<std::string> contexts() const;
-  // Device allocations, pinned allocations, streams and events that have not been given back.
+  // Device allocations, pinned allocations, streams, events and graphs that have not been given back.
   size_t live_resources() const;
 
   // What has run, in order: so wait for the work first.
   const std::vector<LaunchRecord>& launches() const;
   const std::vector<ConvolutionRecord>& convolutions() const;
+  const CallCounts& calls() const;
 
  private:
   SimulationOptions earlier_environment_;

@@ -38,7 +38,8 @@ bring_toolkit() {
   # The last pair that runs on Pascal and Volta.
   [[ $1 != 12 ]] || versions=(cuda-version=12.9 libcudnn-dev=9.10)
   [[ $route != none ]] || die "There is no CUDA $1 toolkit with cuBLAS and cuDNN 9.8+ here, and DEPS=none installs nothing."
-  conda_packages "$prefix" "${versions[@]}" cuda-nvcc-impl cuda-cudart-dev cuda-cudart-static libcublas-dev nccl
+  conda_packages "$prefix" "${versions[@]}" cuda-nvcc-impl cuda-cudart-dev cuda-cudart-static libcublas-dev nccl \
+    cuda-nvtx-dev
   toolkit_works "$prefix/bin/nvcc" "$1" || die "$prefix/bin/nvcc does not accept ${CXX:-g++}. Try: make DEPS=conda"
   echo "$prefix/bin/nvcc"
 }

@@ -10,11 +10,12 @@
 #include "trainer/amp/consensus.h"
 #include "trainer/amp/op_check.h"
 #include "trainer/amp/probe.h"
+#include "trainer/amp/replay_check.h"
 
 namespace yolamp {
 namespace {
 
-// With the one in fp32, the warm-up and the timed ones, these make at most ten whole steps.
+// With the one in fp32, the warm-up, the first replay and the timed ones, these make at most ten whole steps.
 constexpr std::array kScalesTried{0x1p16F, 0x1p12F, 0x1p8F, 0x1p4F, kMinLossScale};
 constexpr int kStepsTimed = 3;
 
@@ -105,36 +106,51 @@ class CandidateCheck {
                   "Each op is right, so these weights need more range or precision than the format has.");
   }
 
-  void time() {
-    Learner learner = make_learner(candidate_.loss_scale);
-    std::array<double, kStepsTimed + 1> times{};
-    for (double& time : times) {
-      time = backend_.time_ms([&] {
-        learner.accumulate(subject_.batch);
-        learner.update(idle_update(options_));
-      });
+  // One learner serves both: its warm-up is the plain step that the first replay is held to.
+  void replay_and_time(bool check_replay, bool timed) {
+    if (check_replay) {
+      Learner learner = make_learner(candidate_.loss_scale, subject_.options_for(candidate_));
+      const ReplayVerdict verdict = hold_replay_to_plain(learner, options_, subject_.batch, subject_.deterministic);
+      candidate_.cuda_graph = verdict.agrees;
+      candidate_.graph_reason = verdict.reason;
+      if (verdict.agrees && timed) time(learner, kStepsTimed - 1);
+      if (verdict.agrees) return;
     }
-    std::sort(times.begin() + 1, times.end());  // the first is the warm-up
-    candidate_.step_ms = times[1 + kStepsTimed / 2];
+    if (!timed) return;
+    Learner learner = make_learner(candidate_.loss_scale, options_);
+    step(learner);
+    time(learner, check_replay ? 1 : kStepsTimed);
   }
 
  private:
+  void step(Learner& learner) const {
+    learner.accumulate(subject_.batch);
+    learner.update(idle_update(options_));
+  }
+
+  void time(Learner& learner, int steps) {
+    std::vector<double> times(steps);
+    for (double& time : times) time = backend_.time_ms([&] { step(learner); });
+    std::ranges::sort(times);
+    candidate_.step_ms = times[(steps - 1) / 2];
+  }
+
   bool refuse(std::string reason, std::string_view advice) {
     candidate_.reason = std::move(reason);
     candidate_.advice = advice;
     return false;
   }
 
-  Learner make_learner(float scale) const {
+  Learner make_learner(float scale, const LearnerOptions& options) const {
     LearnerState state = LearnerState::starting_from(subject_.weights);
     state.set_loss_scale(precision_, scale);
-    return {backend_, subject_.layout, state, options_};
+    return {backend_, subject_.layout, state, options};
   }
 
   // Finds a loss scale at which a whole step is finite, and returns that step's loss; NaN if there is none.
   double calibrate() {
     for (const float scale : kScalesTried) {
-      Learner learner = make_learner(scale);
+      Learner learner = make_learner(scale, options_);
       if (step_is_finite(learner, options_, subject_.batch)) {
         // Half of it, since other batches have larger gradients.
         if (precision_ == DType::f16) candidate_.loss_scale = std::max(scale / 2, kMinLossScale);
@@ -142,7 +158,7 @@ class CandidateCheck {
       }
       if (precision_ != DType::f16 || learner.losses().non_finite_batches > 0) break;
     }
-    Learner learner = make_learner(kMinLossScale);
+    Learner learner = make_learner(kMinLossScale, options_);
     const std::optional<Culprit> culprit = first_non_finite(backend_, learner, subject_.batch);
     refuse(fmt::format("a whole step is not finite at any loss scale{}",
                        culprit ? fmt::format(", first in {} ({})", culprit->layer, culprit->op) : ""),
@@ -160,6 +176,15 @@ class CandidateCheck {
   ScheduleKey key_;
 };
 
+// Before any replay is checked.
+void allow_graphs(const CheckSubject& subject, const CheckScope& scope, Candidate& candidate) {
+  if (!subject.backend.is_gpu()) return;
+  candidate.cuda_graph = scope.cuda_graph && subject.ranks.size() == 1;
+  candidate.graph_reason = candidate.cuda_graph ? "no replay was checked"
+                           : scope.cuda_graph   ? "graphs are not used on several GPUs"
+                                                : "--no-cuda-graph was given";
+}
+
 Candidate check_here(const CheckSubject& subject, DType precision, const CheckScope& scope) {
   const Stopwatch clock;
   const PrecisionSupport support = subject.backend.support(precision);
@@ -176,10 +201,14 @@ Candidate check_here(const CheckSubject& subject, DType precision, const CheckSc
     // What is not finite in fp32 is the guard's to report, as divergence.
     candidate.usable = !scope.numerics || (check.ops_agree() && (precision == DType::f32 || check.step_agrees()));
     candidate.checked = scope.numerics;
-    if (candidate.usable && scope.speed && subject.is_timed()) check.time();
+    if (candidate.usable) {
+      allow_graphs(subject, scope, candidate);
+      check.replay_and_time(candidate.cuda_graph && scope.numerics, scope.speed && subject.is_timed());
+    }
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::device) throw;
-    candidate.checked = candidate.usable = false;
+    candidate.checked = candidate.usable = candidate.cuda_graph = false;
+    candidate.graph_reason.clear();
     // A message is its cause, and then on another line its way out.
     const std::vector<std::string_view> lines = split(error.what(), '\n');
     std::string_view cause = lines.front();
@@ -199,6 +228,12 @@ LearnerOptions CheckSubject::options_for(DType precision) const {
   const int images = budget.largest(Mode::training, precision, batch.shape.n);
   if (images == 0) budget.require_fit(Mode::training, precision, 1);
   fitted.images_at_once = images < batch.shape.n ? images : 0;
+  return fitted;
+}
+
+LearnerOptions CheckSubject::options_for(const Candidate& candidate) const {
+  LearnerOptions fitted = options_for(candidate.precision);
+  if (candidate.cuda_graph) fitted.runner.recorded_images = batch.in_parts(fitted.images_at_once).front().shape;
   return fitted;
 }
 

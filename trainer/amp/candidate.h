@@ -21,14 +21,17 @@ struct CheckSubject {
   bool is_timed() const { return backend.is_gpu() && !deterministic; }
   // With the batch split if it must be. A device error if not even one image fits.
   LearnerOptions options_for(DType precision) const;
+  // And with graphs, if the check allows them.
+  LearnerOptions options_for(const Candidate& candidate) const;
 };
 
 struct CheckScope {
   bool numerics = true;
   bool speed = true;  // where the subject is timed
+  bool cuda_graph = true;
 };
 
-// Checks one precision: capability, each op, a whole step with the loss scale that it bears, and speed.
+// Checks one precision: capability, each op, a whole step with the loss scale that it bears, its replay, and speed.
 // It also has the backend choose the engines that training will use. Among ranks, the worst result counts.
 Candidate check_candidate(const CheckSubject& subject, DType precision, const CheckScope& scope);
 

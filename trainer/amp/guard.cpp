@@ -24,7 +24,7 @@ Guard::Guard(const CheckSubject& subject, const Team& team, const AmpRequest& re
 }
 
 void Guard::start(const LearnerState& state, DType precision, int epoch) {
-  options_ = subject_.options_for(precision);
+  options_ = subject_.options_for(*report_.find(precision));
   options_.team = &team_;
   const int limit = least_of(subject_.ranks, options_.images_at_once > 0 ? options_.images_at_once : INT_MAX);
   options_.images_at_once = limit == INT_MAX ? 0 : limit;
@@ -66,7 +66,7 @@ void Guard::start_epoch(const LossSettings& loss, int batches_done) {
   if (batches_done == 0) learner_->reset_losses();
   if (!std::exchange(epoch_was_troubled_, false)) unexplained_ = 0;
   inspected_batches_ = batches_done;
-  non_finite_batches_ = learner_->losses().non_finite_batches;
+  losses_ = learner_->losses();
 }
 
 bool Guard::is_due(int batches_done) const {
@@ -76,11 +76,11 @@ bool Guard::is_due(int batches_done) const {
 std::optional<Fault> Guard::inspect(Loader& loader, const Epoch& epoch, int batches_done) {
   if (std::optional<Fault> fault = wrong_op()) return fault;
   const UpdateState before = std::exchange(status_, learner_->status());
-  const int bad_before = std::exchange(non_finite_batches_, learner_->losses().non_finite_batches);
+  const int bad_before = std::exchange(losses_, learner_->losses()).non_finite_batches;
   const int first_batch = std::exchange(inspected_batches_, batches_done);
   const int skipped = status_.skipped - before.skipped;
   // The scale does not reach the forward pass, and cannot fall below its floor.
-  const bool incurable = non_finite_batches_ > bad_before ||
+  const bool incurable = losses_.non_finite_batches > bad_before ||
                          (skipped > 0 && std::ldexp(before.loss_scale, -skipped) < before.min_loss_scale);
   const bool persistent = skipped > 0 && status_.skipped_in_a_row >= (batches_done == loader.batches() ? 1 : 2);
   if (!incurable && !persistent) return std::nullopt;
@@ -131,8 +131,10 @@ std::optional<Fault> Guard::replay(Loader& loader, const Epoch& from, int end) {
 
 const Candidate& Guard::candidate(DType precision) {
   if (report_.find(precision) == nullptr) {
-    report_.candidates.insert(report_.candidates.end() - 1,
-                              check_candidate(subject_, precision, {.numerics = request_.self_check, .speed = false}));
+    report_.candidates.insert(
+        report_.candidates.end() - 1,
+        check_candidate(subject_, precision,
+                        {.numerics = request_.self_check, .speed = false, .cuda_graph = request_.cuda_graph}));
   }
   return *report_.find(precision);
 }

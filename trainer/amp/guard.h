@@ -26,6 +26,8 @@ class Guard {
   void start_epoch(const LossSettings& loss, int batches_done);
   // Whether to inspect after the update that ended `batches_done` batches. On a GPU not always, since that waits.
   bool is_due(int batches_done) const;
+  // For display. On a GPU as of the last inspection, so that it waits for nothing.
+  LossRecord recent_losses() const { return subject_.backend.is_gpu() ? losses_ : learner_->losses(); }
   // Looks at what happened since the last call. If it is suspect, replays those batches at the lowest loss scale,
   // and leaves the learner's state and the loader's position as they were.
   std::optional<Fault> inspect(Loader& loader, const Epoch& epoch, int batches_done);
@@ -58,7 +60,7 @@ class Guard {
   // At the last inspection.
   int inspected_batches_ = 0;
   UpdateState status_;
-  int non_finite_batches_ = 0;
+  LossRecord losses_{};
   int unexplained_ = 0;
   bool epoch_was_troubled_ = false;
 };

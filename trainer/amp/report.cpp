@@ -55,6 +55,8 @@ Json json_of(const Candidate& candidate) {
           {"loss_error", candidate.loss_limit > 0 ? Json(candidate.loss_error) : Json()},
           {"loss_limit", if_known(candidate.loss_limit)},
           {"rejected_engines", candidate.rejected_engines},
+          {"cuda_graph", candidate.cuda_graph},
+          {"cuda_graph_reason", candidate.graph_reason},
           {"native", candidate.native},
           {"step_ms", if_known(candidate.step_ms)},
           {"speedup", if_known(candidate.speedup)},
@@ -83,6 +85,9 @@ std::string to_text(const AmpReport& report) {
     if (!candidate.usable)
       text += fmt::format("  {}: {}. {}\n", name_of(candidate.precision), candidate.reason, candidate.advice);
   }
+  if (const Candidate* chosen = report.find(report.selected); chosen != nullptr && !chosen->graph_reason.empty())
+    text += fmt::format("Steps run as {}: {}.\n", chosen->cuda_graph ? "CUDA graphs" : "plain launches",
+                        chosen->graph_reason);
   return text + report.verdict;
 }
 

@@ -14,6 +14,7 @@ struct AmpRequest {
   AmpMode mode = AmpMode::off;
   bool strict = false;
   bool self_check = true;
+  bool cuda_graph = true;
 };
 
 // What the self-check found of one precision.
@@ -28,6 +29,9 @@ struct Candidate {
   double error = 0, limit = 0;
   double loss_error = 0, loss_limit = 0;
   std::vector<std::string> rejected_engines;
+
+  bool cuda_graph = false;   // steps are replayed as graphs
+  std::string graph_reason;  // why, or why not; empty on the CPU
 
   bool native = false;
   double step_ms = 0;  // 0 where speed goes by rule

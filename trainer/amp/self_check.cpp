@@ -82,7 +82,9 @@ AmpReport self_check(const CheckSubject& subject, const AmpRequest& request, std
                    .checked = request.self_check,
                    .device = subject.backend.description(),
                    .events = std::move(events)};
-  const CheckScope scope{.numerics = request.self_check, .speed = request.self_check && request.mode != AmpMode::off};
+  const CheckScope scope{.numerics = request.self_check,
+                         .speed = request.self_check && request.mode != AmpMode::off,
+                         .cuda_graph = request.cuda_graph};
   const auto consider = [&](DType precision) {
     const auto given_up = std::ranges::find_if(
         report.events, [&](const AmpEvent& event) { return event.kind == "step_down" && event.from == precision; });

@@ -26,6 +26,7 @@ constexpr auto kSpecs = std::to_array<OptionSpec>({
     {"batch_size", one, "16", "Images per batch", "--batch"},
     {"device", one, "auto", "auto, cpu, an index such as 0 or cuda:0, GPU-<uuid> or MIG-<uuid>"},
     {"amp", optional, "off", "Mixed precision: auto (if bare), fp16, bf16 or off", "", "auto"},
+    {"no_cuda_graph", flag, "", "Launches each kernel plainly, instead of a step as a CUDA graph"},
     {"no_tf32", flag, "", "Forbids TF32 in fp32"},
     {"no_self_check", flag, "", "Skips the check of the device and the precision"},
     {"threads", one, "0", "Compute threads on the CPU; 0 takes every core that is allowed"},
@@ -100,7 +101,9 @@ std::string text_of(const Json& json) {
 }
 
 Output bench_step(const OptionValues& values) {
-  const AmpRequest request{.mode = read_amp_mode(values), .self_check = !values.flag("no_self_check")};
+  const AmpRequest request{.mode = read_amp_mode(values),
+                           .self_check = !values.flag("no_self_check"),
+                           .cuda_graph = !values.flag("no_cuda_graph")};
   const int steps = values.integer("steps", 1, 100000);
   Roofline roofline{1000 * values.number("peak_tflops", 0, 1e9), values.number("bandwidth", 0, 1e9)};
   const std::unique_ptr<Backend> backend =
@@ -114,7 +117,7 @@ Output bench_step(const OptionValues& values) {
 
   LearnerState state = LearnerState::starting_from(trial.model.weights.tensors);
   state.set_loss_scale(amp.selected, amp.find(amp.selected)->loss_scale);
-  Learner learner(*backend, trial.layout, state, trial.subject.options_for(amp.selected));
+  Learner learner(*backend, trial.layout, state, trial.subject.options_for(*amp.find(amp.selected)));
   const UpdateSettings update{.learning_rates = {1e-4F, 1e-4F, 1e-4F}, .momentum = 0.9F, .weight_decay = 5e-4F};
   const Input& input = trial.subject.batch;
   std::vector<std::function<void()>> contenders{[&] {
@@ -136,6 +139,7 @@ Output bench_step(const OptionValues& values) {
   const double step_ms = median(times.front());
   Json json{{"device", backend->description()},
             {"precision", name_of(amp.selected)},
+            {"cuda_graph", learner.is_replaying()},
             {"step_ms", step_ms},
             {"steps_ms", times.front()},
             {"images_per_s", 1000 * input.shape.n / step_ms},

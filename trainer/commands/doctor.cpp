@@ -23,6 +23,7 @@ constexpr auto kSpecs = std::to_array<OptionSpec>({
     {"imgsz", one, "640", "The side of an image, in pixels", "--img,--img-size"},
     {"batch_size", one, "16", "Images per batch", "--batch"},
     {"amp", optional, "auto", "The precisions to check, as in train", "", "auto"},
+    {"no_cuda_graph", flag, "", "Launches each kernel plainly, instead of a step as a CUDA graph"},
     {"no_tf32", flag, "", "Forbids TF32 in fp32"},
 });
 
@@ -34,7 +35,7 @@ std::string examine(const OptionValues& values, const std::string& device, Json&
     const std::unique_ptr<Backend> backend = open_trusted_backend({device});
     const Trial trial(values, *backend);
     check_family_trust(*backend, trial.model.graph);
-    const AmpRequest request{read_amp_mode(values)};
+    const AmpRequest request{.mode = read_amp_mode(values), .cuda_graph = !values.flag("no_cuda_graph")};
     const AmpReport report = self_check(trial.subject, request);
     json["amp"] = report;
     text = to_text(report) + "\n";

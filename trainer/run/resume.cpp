@@ -13,11 +13,18 @@ namespace fs = std::filesystem;
 namespace {
 
 // These say where and how a run is done, not what it learns.
-constexpr auto kMayChange = std::to_array<std::string_view>(
-    {"data",         "data_root",     "epochs",  "device", "amp",     "amp_strict", "no_self_check",
-     "no_tf32",      "deterministic", "workers", "cache",  "project", "name",       "exist_ok",
-     "save_period",  "nosave",        "noplots", "resume", "config",  "time",       "checkpoint_interval",
-     "rank_timeout", "skip_bad"});
+constexpr auto kMayChange = std::to_array<std::string_view>({"data",          "data_root",
+                                                             "epochs",        "device",
+                                                             "amp",           "amp_strict",
+                                                             "no_self_check", "no_cuda_graph",
+                                                             "no_tf32",       "deterministic",
+                                                             "workers",       "cache",
+                                                             "project",       "name",
+                                                             "exist_ok",      "save_period",
+                                                             "nosave",        "noplots",
+                                                             "resume",        "config",
+                                                             "time",          "checkpoint_interval",
+                                                             "rank_timeout",  "skip_bad"});
 
 bool has_checkpoint(const fs::path& folder) { return RunFolder(folder).has_checkpoint(); }
 

@@ -25,6 +25,10 @@ class CudnnContext {
   // Logs only the first few, since an engine that fails in one convolution tends to fail in all.
   void warn_of_replacement(const std::string& message);
 
+  // A graph that was captured before a change of engine may use a plan or a workspace that is gone.
+  void count_engine_change() { ++engine_changes_; }
+  const int& engine_changes() const { return engine_changes_; }
+
  private:
   using Handle = std::unique_ptr<std::remove_pointer_t<cudnnHandle_t>, decltype(CudnnApi::cudnnDestroy)>;
 
@@ -35,6 +39,7 @@ class CudnnContext {
   Handle handle_;
   Planner planner_;
   EngineCache cache_;
+  int engine_changes_ = 0;
   int replacements_ = 0;
 };
 

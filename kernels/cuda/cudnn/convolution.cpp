@@ -86,6 +86,7 @@ class CudnnConvolution final : public Convolution {
   void use(Place place) {
     candidates_.splice(candidates_.begin(), candidates_, place);
     own_workspace_.reset();
+    context_.count_engine_change();
   }
 
   size_t bytes_of(const Shape& shape) const { return shape.elements() * size_of(spec_.dtype); }

@@ -74,6 +74,25 @@ std::vector<Fault> faults_of(Device& device, const Plan& plan) {
   });
 }
 
+struct Outcome {
+  bool fails = false;
+  float distortion = 1;
+  double time_ms = 0;
+};
+
+Outcome outcome_of(Device& device, const Plan& plan) {
+  const DType dtype = plan.problem.operands[Problem::kInput].dtype;
+  Outcome outcome{.time_ms = plan.problem.operations() / kFp32OperationsPerMs / device.gpu.speed(dtype)};
+  for (const Fault& fault : faults_of(device, plan)) {
+    if (fault.kind == Fault::Kind::error) outcome.fails = true;
+    if (fault.kind == Fault::Kind::nan) outcome.distortion = std::numeric_limits<float>::quiet_NaN();
+    if (fault.kind == Fault::Kind::zero) outcome.distortion *= 0;
+    if (fault.kind == Fault::Kind::scale) outcome.distortion *= fault.factor;
+    if (fault.kind == Fault::Kind::slow) outcome.time_ms *= fault.factor;
+  }
+  return outcome;
+}
+
 }  // namespace
 
 cudnnStatus_t execute(cudnnHandle_t handle, cudnnBackendDescriptor_t plan_descriptor,
@@ -90,28 +109,28 @@ cudnnStatus_t execute(cudnnHandle_t handle, cudnnBackendDescriptor_t plan_descri
   const Regions regions = find_regions(node, plan, find_descriptor(variant_pack));
 
   const DType dtype = plan.problem.operands[Problem::kInput].dtype;
-  double time_ms = plan.problem.operations() / kFp32OperationsPerMs / node.device().gpu.speed(dtype);
-  float distortion = 1;
-  for (const Fault& fault : faults_of(node.device(), plan)) {
-    if (fault.kind == Fault::Kind::error) return CUDNN_STATUS_EXECUTION_FAILED;
-    if (fault.kind == Fault::Kind::nan) distortion = std::numeric_limits<float>::quiet_NaN();
-    if (fault.kind == Fault::Kind::zero) distortion *= 0;
-    if (fault.kind == Fault::Kind::scale) distortion *= fault.factor;
-    if (fault.kind == Fault::Kind::slow) time_ms *= fault.factor;
-  }
+  Stream& stream = node.stream(find_handle(handle).stream);
+  // In a graph, faults strike each replay instead of the call.
+  const bool captured = node.capture_of(stream) != nullptr;
+  const Outcome at_call = captured ? Outcome{} : outcome_of(node.device(), plan);
+  if (at_call.fails) return CUDNN_STATUS_EXECUTION_FAILED;
+  if (!captured) ++node.calls.plain_launches;
 
-  node.enqueue(node.stream(find_handle(handle).stream), [=, &node] {
+  node.enqueue(stream, [=, &node] {
+    Device& device = node.devices[plan.device];
+    const Outcome outcome = captured ? outcome_of(device, plan) : at_call;
+    if (outcome.fails) device.sticky_error = cudaErrorLaunchFailure;
     if (!node.options.survey) {
       const auto& [input, weights, output] = regions.operands;
       for (const Region& operand : regions.operands) node.memory.touch(operand.data, operand.bytes, plan.device, kWho);
       spoil(node.memory, regions.workspace, plan.device);
-      plan.computation->run({input.data, weights.data, output.data}, distortion);
+      plan.computation->run({input.data, weights.data, output.data}, outcome.distortion);
     }
     if (node.options.record) {
       node.convolutions.push_back(
           {plan.problem.pass, dtype, plan.engine, plan.rounding == Rounding::tf32, plan.deterministic});
     }
-    return time_ms;
+    return outcome.time_ms;
   });
   return CUDNN_STATUS_SUCCESS;
 }

@@ -12,8 +12,8 @@ class SimulatedAmp : public SimulatedRun {
 };
 
 // Under --deterministic no engine is timed, so these begin after the self-check, in the second epoch.
-constexpr std::string_view kLateInFp16 = "{kind: nan, op: conv_wgrad, precision: fp16, after_calls: 70}";
-constexpr std::string_view kLateInBf16 = "{kind: nan, op: conv_forward, precision: bf16, after_calls: 40}";
+constexpr std::string_view kLateInFp16 = "{kind: nan, op: conv_wgrad, precision: fp16, after_calls: 96}";
+constexpr std::string_view kLateInBf16 = "{kind: nan, op: conv_forward, precision: bf16, after_calls: 66}";
 
 TEST_F(SimulatedAmp, AHealthyCardGetsFp16AndSaysWhy) {
   EXPECT_TRUE(train_on(faulty(""), {"--amp"})
@@ -133,7 +133,7 @@ TEST_F(SimulatedAmp, AnEngineThatFailsYieldsToTheNextAtEveryShape) {
 TEST_F(SimulatedAmp, AShapeAtWhichEveryEngineIsWrongStepsDown) {
   // The second fault begins after the self-check, and gives nothing that is not finite.
   EXPECT_TRUE(train_on(faulty("{kind: nan, op: conv_wgrad, precision: fp16, first_engine: true}, "
-                              "{kind: zero, op: conv_forward, precision: fp16, after_calls: 70}"),
+                              "{kind: zero, op: conv_forward, precision: fp16, after_calls: 96}"),
                        {"--amp", "fp16", "--deterministic"})
                   .ended(0, {"in fp16: conv_forward", "is off by 1,"}));
   EXPECT_EQ(story(amp()), "selected fp16, step_down fp16 -> bf16, final bf16");
@@ -185,7 +185,7 @@ TEST_F(SimulatedAmp, TheCheckHasNoEffectOnTheWeights) {
 
 TEST_F(SimulatedAmp, TheCheckWorksWhereFp32DoesNotFitAndFp32ThenSplitsTheBatch) {
   const std::string small = machine_with(
-      "sm: 75, memory_gib: 0.003, faults: [{kind: nan, op: conv_wgrad, precision: fp16, after_calls: 50}]");
+      "sm: 75, memory_gib: 0.003, faults: [{kind: nan, op: conv_wgrad, precision: fp16, after_calls: 76}]");
   EXPECT_TRUE(train_on(small, {"--batch-size", "8"}).ended(4, {"too little memory"}));
   EXPECT_TRUE(train_on(small, {"--batch-size", "8", "--amp", "--deterministic", "--epochs", "2"})
                   .ended(0, {"A batch of 8 does not fit in fp32"}));

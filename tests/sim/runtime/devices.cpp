@@ -34,6 +34,8 @@ ErrorText text_of(cudaError_t error) {
       YOLAMP_ERROR(cudaErrorNoKernelImageForDevice, "no kernel image is available for execution on the device"),
       YOLAMP_ERROR(cudaErrorInvalidResourceHandle, "invalid resource handle"),
       YOLAMP_ERROR(cudaErrorNotReady, "device not ready"),
+      YOLAMP_ERROR(cudaErrorStreamCaptureUnsupported, "operation not permitted when stream is capturing"),
+      YOLAMP_ERROR(cudaErrorStreamCaptureInvalidated, "operation failed due to a previous error during capture"),
       YOLAMP_ERROR(cudaErrorLaunchFailure, "unspecified launch failure"),
   };
 #undef YOLAMP_ERROR
@@ -116,5 +118,5 @@ cudaError_t cudaSetDevice(int device) {
 }
 
 cudaError_t cudaDeviceSynchronize() {
-  return context_call([](Node& node) { return node.wait_for_device(node.thread().device); });
+  return uncapturable_call([](Node& node) { return node.wait_for_device(node.thread().device); });
 }

@@ -64,6 +64,9 @@ cudaError_t launch_kernel(const Launch& launch, std::span<const std::byte> argum
     if (node.stream(stream).device() != device) return cudaErrorInvalidResourceHandle;
     if (!within_limits(launch)) return cudaErrorInvalidConfiguration;
     if (arguments.size() > BlockRunner::kMaxArgumentBytes) return cudaErrorInvalidValue;
+    const std::shared_ptr<Capture> capture = node.capture_of(node.stream(stream));
+    if (capture && capture->invalid) return cudaErrorStreamCaptureInvalidated;
+    if (!capture) ++node.calls.plain_launches;
     node.enqueue(node.stream(stream), [=, &node, copy = std::vector(arguments.begin(), arguments.end())] {
       return execute(node, device, launch, copy);
     });

@@ -32,6 +32,8 @@ struct Side {
 
 cudaError_t copy(Node& node, Side to, Side from, size_t bytes, Stream& stream) {
   const int device = stream.device();
+  // CUDA allows some, but a graph would copy from or to that same place of the host's for ever.
+  if (node.capture_of(stream) && !(to.on_device && from.on_device)) violation("a copy of host memory is captured");
   to.check(node, bytes, device);
   from.check(node, bytes, device);
   if (Allocation{static_cast<const std::byte*>(to.address), bytes}.holds(from.address, 1) ||
@@ -65,17 +67,18 @@ cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
 }
 
 cudaError_t cudaMalloc(void** pointer, size_t bytes) {
-  return context_call([&](Node& node) {
+  return uncapturable_call([&](Node& node) {
     Device& device = node.device();
     if (bytes > device.gpu.memory || charged(bytes) > device.free_memory()) return cudaErrorMemoryAllocation;
     *pointer = bytes == 0 ? nullptr : node.memory.allocate(bytes, node.thread().device);
     device.allocated += charged(bytes);
+    ++node.calls.allocations;
     return cudaSuccess;
   });
 }
 
 cudaError_t cudaFree(void* pointer) {
-  return context_call([&](Node& node) {
+  return uncapturable_call([&](Node& node) {
     if (pointer == nullptr) return cudaSuccess;
     const cudaError_t status = node.wait_for_device(node.thread().device);
     const Allocation freed = node.memory.release(pointer);
@@ -85,16 +88,17 @@ cudaError_t cudaFree(void* pointer) {
 }
 
 cudaError_t cudaMallocHost(void** pointer, size_t bytes) {
-  return context_call([&](Node& node) {
+  return uncapturable_call([&](Node& node) {
     std::vector<std::byte> buffer(bytes, std::byte{0xFF});
     *pointer = buffer.data();
+    ++node.calls.allocations;
     if (bytes > 0) node.pinned[*pointer] = std::move(buffer);
     return cudaSuccess;
   });
 }
 
 cudaError_t cudaFreeHost(void* pointer) {
-  return context_call([&](Node& node) {
+  return uncapturable_call([&](Node& node) {
     if (pointer == nullptr) return cudaSuccess;
     const cudaError_t status = node.wait_for_device(node.thread().device);
     if (node.pinned.erase(pointer) == 0) violation("{} is freed, but is not a live pinned allocation", pointer);

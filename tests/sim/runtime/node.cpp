@@ -33,6 +33,7 @@ std::vector<Fault> Device::strikes(const std::function<bool(const Fault&)>& matc
   std::vector<Fault> faults;
   fault_calls.resize(gpu.faults.size());
   for (size_t i = 0; i < gpu.faults.size(); ++i) {
+    if (gpu.faults[i].only_replayed && !replaying) continue;
     if (match(gpu.faults[i]) && ++fault_calls[i] > gpu.faults[i].after_calls) faults.push_back(gpu.faults[i]);
   }
   return faults;
@@ -92,7 +93,25 @@ std::vector<Stream::Mark> Node::unfinished(const std::function<bool(const Stream
   return marks;
 }
 
+std::shared_ptr<Capture> Node::capture_of(const Stream& stream) const {
+  const auto found = captures.find(&stream);
+  return found == captures.end() ? nullptr : found->second;
+}
+
+bool Node::spoils_capture() {
+  bool spoiled = false;
+  for (const auto& [stream, capture] : captures) {
+    if (capture->thread == std::this_thread::get_id()) spoiled = capture->invalid = true;
+  }
+  return spoiled;
+}
+
 void Node::enqueue(Stream& stream, Stream::Work work, std::vector<Stream::Mark> after) {
+  if (const std::shared_ptr<Capture> capture = capture_of(stream)) {
+    capture->work.push_back(std::move(work));
+    if (&stream != capture->origin) capture->unjoined.insert(&stream);
+    return;
+  }
   if (stream.blocking()) {
     const Stream* default_stream = devices[stream.device()].default_stream.get();
     const auto takes_turns = [&](const Stream& other) {
@@ -125,6 +144,7 @@ cudaError_t Node::try_wait(const Stream::Mark& mark) {
 }
 
 cudaError_t Node::wait_for_device(int index) {
+  ++calls.waits;
   for (const auto& mark : unfinished([&](const Stream& stream) { return stream.device() == index; })) wait(mark);
   return devices[index].sticky_error;
 }

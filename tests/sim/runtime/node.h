@@ -4,6 +4,7 @@
 
 #include <map>
 #include <mutex>
+#include <set>
 #include <thread>
 
 #include "tests/sim/device/executor.h"
@@ -22,6 +23,7 @@ struct Device {
   Gpu gpu;
   bool has_context = false;
   size_t allocated = 0;
+  bool replaying = false;  // the work that runs now is a graph's
   cudaError_t sticky_error = cudaSuccess;
   std::shared_ptr<Stream> default_stream;
   std::vector<int64_t> fault_calls;          // how many calls each fault has matched
@@ -32,12 +34,23 @@ struct Device {
   std::vector<Fault> strikes(const std::function<bool(const Fault&)>& match);
 };
 
+// A capture in progress. Its work keeps the arguments that it was given, and runs in the order that it was given in.
+struct Capture {
+  const Stream* origin = nullptr;
+  std::thread::id thread;
+  bool invalid = false;
+  std::vector<Stream::Work> work;
+  std::set<const Stream*> unjoined;  // those with work that the origin has not waited for
+};
+using Graph = std::shared_ptr<const std::vector<Stream::Work>>;
+
 struct Event {
   int device = 0;
   bool timed = true;
   std::optional<Stream::Mark> mark;
   std::shared_ptr<double> time_ms;
   bool polled = false;
+  const Stream* captured_on = nullptr;  // if it was last recorded in a capture
 };
 
 // The state of a simulated machine, behind the CUDA runtime's and cuDNN's functions.
@@ -86,6 +99,11 @@ class Node {
   bool is_polling() const { return polling_; }
   cudaError_t wait_for_device(int index);
 
+  // Null unless the stream is being captured.
+  std::shared_ptr<Capture> capture_of(const Stream& stream) const;
+  // For a call that a capture forbids: invalidates this thread's captures, and tells whether it had any.
+  bool spoils_capture();
+
   bool is_pinned(const void* address, size_t bytes) const;
 
   const Machine machine;
@@ -98,6 +116,11 @@ class Node {
   std::vector<std::shared_ptr<Stream>> destroyed_streams;  // with work still to do
   std::map<cudaEvent_t, std::unique_ptr<Event>> events;
 
+  std::map<const Stream*, std::shared_ptr<Capture>> captures;
+  std::map<cudaGraph_t, Graph> graphs;
+  std::map<cudaGraphExec_t, Graph> executable_graphs;
+
+  CallCounts calls;
   uint64_t launch_count = 0;
   std::vector<LaunchRecord> launches;
   std::vector<ConvolutionRecord> convolutions;
@@ -130,6 +153,13 @@ cudaError_t context_call(Body body) {
     const cudaError_t status = node.make_context(node.thread().device);
     return status == cudaSuccess ? body(node) : status;
   });
+}
+
+// And for those that allocate, free or wait, which a thread may not do while it captures.
+template <class Body>
+cudaError_t uncapturable_call(Body body) {
+  return context_call(
+      [&](Node& node) { return node.spoils_capture() ? cudaErrorStreamCaptureUnsupported : body(node); });
 }
 
 }  // namespace yolamp::sim

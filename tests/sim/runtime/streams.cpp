@@ -19,6 +19,19 @@ Event& find_event(Node& node, cudaEvent_t handle) {
 
 double no_work() { return 0; }
 
+// Such a wait draws another stream into the capture, or joins one to it again.
+cudaError_t wait_in_capture(Node& node, const Stream& waiter, const Stream* source) {
+  const std::shared_ptr<Capture> capture = source == nullptr ? nullptr : node.capture_of(*source);
+  const std::shared_ptr<Capture> own = node.capture_of(waiter);
+  if (!capture || (own && own != capture)) {
+    if (own) own->invalid = true;
+    return cudaErrorStreamCaptureIsolation;
+  }
+  node.captures[&waiter] = capture;
+  if (&waiter == capture->origin) capture->unjoined.erase(source);
+  return cudaSuccess;
+}
+
 }  // namespace
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* handle, unsigned flags) {
@@ -40,8 +53,9 @@ cudaError_t cudaStreamDestroy(cudaStream_t handle) {
 }
 
 cudaError_t cudaStreamSynchronize(cudaStream_t handle) {
-  return context_call([&](Node& node) {
+  return uncapturable_call([&](Node& node) {
     Stream& stream = node.stream(handle);
+    ++node.calls.waits;
     if (stream.blocking()) node.enqueue(stream, no_work);  // for the streams that it takes turns with
     return node.wait(stream.mark());
   });
@@ -49,6 +63,9 @@ cudaError_t cudaStreamSynchronize(cudaStream_t handle) {
 
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned /*flags*/) {
   return context_call([&](Node& node) {
+    const Stream* source = find_event(node, event).captured_on;
+    if (source != nullptr || node.capture_of(node.stream(stream)))
+      return wait_in_capture(node, node.stream(stream), source);
     if (const auto& mark = find_event(node, event).mark) node.enqueue(node.stream(stream), no_work, {*mark});
     return cudaSuccess;
   });
@@ -77,6 +94,8 @@ cudaError_t cudaEventRecord(cudaEvent_t handle, cudaStream_t stream_handle) {
     Event& event = find_event(node, handle);
     Stream& stream = node.stream(stream_handle);
     if (event.device != stream.device()) return cudaErrorInvalidResourceHandle;
+    event.captured_on = node.capture_of(stream) ? &stream : nullptr;
+    if (event.captured_on != nullptr) return cudaSuccess;
     event.time_ms = std::make_shared<double>();
     node.enqueue(stream, [time_ms = event.time_ms, &stream] {
       *time_ms = stream.clock_ms();
@@ -89,7 +108,7 @@ cudaError_t cudaEventRecord(cudaEvent_t handle, cudaStream_t stream_handle) {
 }
 
 cudaError_t cudaEventSynchronize(cudaEvent_t event) {
-  return context_call([&](Node& node) {
+  return uncapturable_call([&](Node& node) {
     const auto& mark = find_event(node, event).mark;
     return mark ? node.wait(*mark) : cudaSuccess;
   });
@@ -97,7 +116,7 @@ cudaError_t cudaEventSynchronize(cudaEvent_t event) {
 
 // Not ready the first time, and then ready unless another process is late, so that both answers are met.
 cudaError_t cudaEventQuery(cudaEvent_t handle) {
-  return context_call([&](Node& node) {
+  return uncapturable_call([&](Node& node) {
     Event& event = find_event(node, handle);
     if (!event.mark || event.mark->is_reached()) return cudaSuccess;
     return std::exchange(event.polled, true) ? node.try_wait(*event.mark) : cudaErrorNotReady;

@@ -1,0 +1,95 @@
+// The CUDA runtime: stream capture and graphs.
+
+#include <cuda_runtime_api.h>
+
+#include <utility>
+
+#include "tests/sim/device/violation.h"
+#include "tests/sim/runtime/node.h"
+
+using namespace yolamp::sim;
+
+namespace {
+
+template <class Handle>
+const Graph& find_graph(const std::map<Handle, Graph>& graphs, Handle handle) {
+  const auto found = graphs.find(handle);
+  if (found == graphs.end()) violation("a graph is used that was never made, or has been destroyed");
+  return found->second;
+}
+
+template <class Handle>
+Handle add_graph(std::map<Handle, Graph>& graphs, std::vector<Stream::Work> work) {
+  const auto graph = std::make_shared<std::vector<Stream::Work>>(std::move(work));
+  const auto handle = reinterpret_cast<Handle>(graph.get());
+  graphs[handle] = graph;
+  return handle;
+}
+
+template <class Handle>
+cudaError_t destroy_graph(std::map<Handle, Graph>& graphs, Handle handle) {
+  find_graph(graphs, handle);
+  graphs.erase(handle);
+  return cudaSuccess;
+}
+
+}  // namespace
+
+cudaError_t cudaStreamBeginCapture(cudaStream_t handle, cudaStreamCaptureMode mode) {
+  return context_call([&](Node& node) {
+    if (mode != cudaStreamCaptureModeThreadLocal) violation("a capture is not thread-local");
+    if (handle == nullptr) return cudaErrorStreamCaptureUnsupported;
+    const Stream* stream = &node.stream(handle);
+    if (node.captures.contains(stream)) return cudaErrorIllegalState;
+    const bool faulty = !node.device().strikes([](const Fault& fault) { return fault.capture; }).empty();
+    node.captures[stream] =
+        std::make_shared<Capture>(Capture{.origin = stream, .thread = std::this_thread::get_id(), .invalid = faulty});
+    ++node.calls.captures;
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaStreamEndCapture(cudaStream_t handle, cudaGraph_t* graph) {
+  return context_call([&](Node& node) {
+    *graph = nullptr;
+    const std::shared_ptr<Capture> capture = node.capture_of(node.stream(handle));
+    if (!capture) return cudaErrorIllegalState;
+    if (capture->origin != &node.stream(handle)) return cudaErrorStreamCaptureUnmatched;
+    if (capture->thread != std::this_thread::get_id()) return cudaErrorStreamCaptureWrongThread;
+    std::erase_if(node.captures, [&](const auto& entry) { return entry.second == capture; });
+    if (capture->invalid) return cudaErrorStreamCaptureInvalidated;
+    if (!capture->unjoined.empty()) return cudaErrorStreamCaptureUnjoined;
+    *graph = add_graph(node.graphs, std::move(capture->work));
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaGraphInstantiate(cudaGraphExec_t* executable, cudaGraph_t graph, unsigned long long /*flags*/) {
+  return context_call([&](Node& node) {
+    *executable = add_graph(node.executable_graphs, *find_graph(node.graphs, graph));
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream) {
+  return context_call([&](Node& node) {
+    ++node.calls.graph_launches;
+    node.enqueue(node.stream(stream),
+                 [graph = find_graph(node.executable_graphs, executable), &device = node.device()] {
+                   double time_ms = 0;
+                   device.replaying = true;
+                   for (const Stream::Work& work : *graph) time_ms += work();
+                   device.replaying = false;
+                   return time_ms;
+                 });
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaGraphDestroy(cudaGraph_t graph) {
+  return context_call([&](Node& node) { return destroy_graph(node.graphs, graph); });
+}
+
+cudaError_t cudaGraphExecDestroy(cudaGraphExec_t executable) {
+  return context_call([&](Node& node) { return destroy_graph(node.executable_graphs, executable); });
+}

@@ -1,0 +1,69 @@
+#include "trainer/amp/replay_check.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "common/stop.h"
+#include "trainer/amp/op_check.h"
+#include "trainer/amp/probe.h"
+
+namespace yolamp {
+namespace {
+
+struct StepResult {
+  std::vector<float> gradients;
+  std::vector<float> losses;
+  bool applied = false;
+};
+
+StepResult take_step(Learner& learner, const LearnerOptions& options, const Input& batch) {
+  stop::throw_if_requested();
+  const UpdateState before = learner.status();
+  learner.reset_losses();
+  learner.accumulate(batch);
+  UpdateSettings update = idle_update(options);
+  update.momentum = 0;  // so the first moments are this step's gradients, as the update saw them
+  learner.update(update);
+  const LearnerState state = learner.state();
+  StepResult result{.losses = {std::begin(state.losses.last), std::end(state.losses.last)},
+                    .applied = state.update.updates == before.updates + 1};
+  for (const auto& [name, moments] : state.first_moments)
+    result.gradients.insert(result.gradients.end(), moments.values.begin(), moments.values.end());
+  return result;
+}
+
+double relative_distance(const std::vector<float>& values, const std::vector<float>& expected) {
+  if (values.size() != expected.size()) return 1;
+  double difference = 0;
+  double size = 0;
+  for (size_t i = 0; i < values.size(); ++i) {
+    difference += std::pow(double{values[i]} - expected[i], 2);
+    size += std::pow(double{expected[i]}, 2);
+  }
+  return difference == 0 ? 0 : std::sqrt(difference / size);
+}
+
+}  // namespace
+
+ReplayVerdict hold_replay_to_plain(Learner& learner, const LearnerOptions& options, const Input& batch,
+                                   bool deterministic) {
+  const StepResult plain = take_step(learner, options, batch);
+  if (!plain.applied) return {false, "the plain step to check a replay against was not finite"};
+  const StepResult replayed = take_step(learner, options, batch);
+  if (!learner.is_replaying()) return {false, "a step could not be captured"};
+  if (!replayed.applied) return {false, "a replay differs from plain launches: its update was not applied"};
+
+  // Engines that add in any order differ by a few roundoffs, which in fp32 may be TF32's.
+  const double limit = deterministic ? 0 : 8 * std::max(unit_roundoff(options.precision), unit_roundoff(DType::f16));
+  for (const auto part : {&StepResult::losses, &StepResult::gradients}) {
+    const double error = relative_distance(replayed.*part, plain.*part);
+    if (error <= limit) continue;
+    return {false,
+            fmt::format("a replay differs from plain launches by {:.1e}, and the limit is {:.1e}", error, limit)};
+  }
+  return {true, "a replay agrees with plain launches"};
+}
+
+}  // namespace yolamp
