@@ -23,7 +23,7 @@ class Contenders:
         return result
 
     def peer(self, measure: str, **options: object) -> dict[str, Any]:
-        flags = [f"--{name}={value}" for name, value in {"threads": len(self.cores), **options}.items()]
+        flags = [f"--threads={len(self.cores)}", *(f"--{name}={value}" for name, value in options.items())]
         lines = self._output([sys.executable, Path(__file__).with_name("peer.py"), measure, *flags]).splitlines()
         result: dict[str, Any] = json.loads(lines[-1])
         return result

@@ -67,7 +67,7 @@ class WinogradConvolution final : public Convolution {
   int block_size() const {
     const int64_t fitting = kPlaneBytes / (int64_t{kPoints} * 4 * (source_.c + other_.c));
     const int64_t wanted = std::max<int64_t>(fitting, of_weights() ? 48 : 24);
-    const int64_t blocks = round_up<int64_t>(ceil_div(tiles_, wanted), threads_);
+    const auto blocks = round_up<int64_t>(ceil_div(tiles_, wanted), threads_);
     return static_cast<int>(round_up<int64_t>(ceil_div(tiles_, blocks), of_weights() ? 1 : stages_.row_multiple));
   }
 

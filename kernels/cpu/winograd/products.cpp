@@ -32,9 +32,25 @@ struct Product {
   bool adds;
 };
 
+// Adds the outer product of `scalars`, kRowPitch apart, and `vectors`.
+template <ptrdiff_t kRowPitch, int kVectors>
+HWY_INLINE void add_outer_product(const float* scalars, const float* vectors, ptrdiff_t vector_pitch,
+                                  hn::Vec<Wide> (&sums)[kRows][kVectors]) {
+  hn::Vec<Wide> loaded[kVectors];
+#pragma GCC unroll 3
+  for (int v = 0; v < kVectors; ++v) loaded[v] = load(kTag, vectors + v * vector_pitch);
+#pragma GCC unroll 8
+  for (int row = 0; row < kRows; ++row) {
+    const auto factor = hn::Set(kTag, scalars[row * kRowPitch]);
+#pragma GCC unroll 3
+    for (int v = 0; v < kVectors; ++v) sums[row][v] = hn::MulAdd(factor, loaded[v], sums[row][v]);
+  }
+}
+
 // kAlongLanes: the depth runs along the scalars' lanes, and the tile's rows along their rows. Else the reverse.
 template <int kVectors, bool kAlongLanes>
 HWY_NOINLINE void product_tile(const Product& product) {
+  constexpr ptrdiff_t kRowPitch = kAlongLanes ? kLanes : 1;
   hn::Vec<Wide> sums[kRows][kVectors];
 #pragma GCC unroll 24
   for (int i = 0; i < kRows * kVectors; ++i) sums[i / kVectors][i % kVectors] = hn::Zero(kTag);
@@ -45,17 +61,8 @@ HWY_NOINLINE void product_tile(const Product& product) {
     const float* scalars = product.scalars + done / kLanes * product.scalar_pitch;
     const float* end = vectors + std::min(run, product.depth - done) * kLanes;
 #pragma GCC unroll 2
-    for (; vectors < end; vectors += kLanes, scalars += kAlongLanes ? 1 : kLanes) {
-      hn::Vec<Wide> loaded[kVectors];
-#pragma GCC unroll 3
-      for (int v = 0; v < kVectors; ++v) loaded[v] = load(kTag, vectors + v * vector_pitch);
-#pragma GCC unroll 8
-      for (int row = 0; row < kRows; ++row) {
-        const auto factor = hn::Set(kTag, scalars[kAlongLanes ? row * kLanes : row]);
-#pragma GCC unroll 3
-        for (int v = 0; v < kVectors; ++v) sums[row][v] = hn::MulAdd(factor, loaded[v], sums[row][v]);
-      }
-    }
+    for (; vectors < end; vectors += kLanes, scalars += kLanes / kRowPitch)
+      add_outer_product<kRowPitch>(scalars, vectors, vector_pitch, sums);
   }
   float* const first = product.sums;
   const ptrdiff_t sum_pitch = product.sum_pitch;
