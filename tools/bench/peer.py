@@ -62,14 +62,18 @@ def time_loader(options: argparse.Namespace) -> dict[str, Any]:
 
 
 def train(options: argparse.Namespace) -> dict[str, Any]:
+    model = YOLO(f"{options.model}.yaml")
+    layout = LAYOUTS[options.layout]
+
     def at_its_best(trainer: Any) -> None:
         # By itself it keeps to NCHW, and leaves a core idle.
         torch.set_num_threads(options.threads)
-        for network in (trainer.model, trainer.ema.ema):
-            network.to(memory_format=LAYOUTS[options.layout])
+        trainer.model.to(memory_format=layout)
 
-    model = YOLO(f"{options.model}.yaml")
     model.add_callback("on_pretrain_routine_end", at_its_best)
+    # The EMA is validated in that layout too, but can only be loaded again if it was saved in NCHW.
+    model.add_callback("on_train_epoch_end", lambda trainer: trainer.ema.ema.to(memory_format=layout))
+    model.add_callback("on_val_end", lambda _: model.trainer.ema.ema.to(memory_format=LAYOUTS["nchw"]))
     metrics = model.train(
         data=options.data,
         imgsz=options.size,
