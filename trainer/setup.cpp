@@ -142,7 +142,7 @@ void Setup::settle_optimizer() {
             sgd ? "long" : "short", hyp.lr0, hyp.momentum);
 }
 
-void Setup::begin_run() {
+void Setup::begin_run(uint64_t data_fingerprint) {
   if (options.batch_size < 0) {
     batch_size = std::min(batch_size, static_cast<int>(dataset.train.size()));
     log::info("--batch-size -1 takes {}.", batch_size);
@@ -157,7 +157,7 @@ void Setup::begin_run() {
                     .names = dataset.names,
                     .image_size = image_size,
                     .batch_size = batch_size,
-                    .data_fingerprint = fingerprint(dataset),
+                    .data_fingerprint = data_fingerprint,
                     .anchor_free = hyp.anchor_free,
                     .automatic_optimizer = learner.optimizer};
   start.learner = LearnerState::starting_from(model.weights.tensors);
@@ -193,9 +193,10 @@ Setup::Setup(Ranks& job, OptionValues given, TrainOptions train_options, Origin 
       start(std::move(origin.state)),
       folder(origin.resumed.value_or(RunFolder({}))) {
   if (options.amp.self_check) check_family_trust(*backend, model.graph);
-  require_same_data(ranks, fingerprint(dataset), options.dataset.data);
-  if (!origin.resumed) begin_run();
-  if (fingerprint(dataset) != start.identity.data_fingerprint) {
+  const uint64_t data_fingerprint = fingerprint(dataset);
+  require_same_data(ranks, data_fingerprint, options.dataset.data);
+  if (!origin.resumed) begin_run(data_fingerprint);
+  if (data_fingerprint != start.identity.data_fingerprint) {
     fail(ErrorKind::data,
          "{} does not have the images and labels that {} was trained on.\nTo go on with other data, start a new run "
          "with --weights {}.",

@@ -45,7 +45,7 @@ struct Setup {
   Model resumed_model(const RunState& state, const RunFolder& run);
   Model new_model();
   void settle_optimizer();
-  void begin_run();
+  void begin_run(uint64_t data_fingerprint);
   void prepare_folder(bool resumed);
 };
 

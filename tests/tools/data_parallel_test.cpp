@@ -1,4 +1,5 @@
 #include "common/text.h"
+#include "tests/support/mpi.h"
 #include "tests/support/tiny_anchor_free.h"
 #include "tests/tools/training.h"
 
@@ -7,25 +8,9 @@ namespace {
 
 class DataParallel : public Training {
  protected:
-  void SetUp() override {
-    if (run({"mpirun", "--version"}).exit_code != 0) GTEST_SKIP() << "mpirun is not installed.";
-  }
+  void SetUp() override { SKIP_WITHOUT_OPEN_MPI(); }
 
-  static Words on_ranks(int ranks) {
-    return {"env",
-            "OMPI_ALLOW_RUN_AS_ROOT=1",
-            "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1",
-            "mpirun",
-            "--oversubscribe",
-            "--bind-to",
-            "none",
-            "--mca",
-            "btl",
-            "self,vader",
-            "-np",
-            std::to_string(ranks),
-            "train"};
-  }
+  static Words on_ranks(int ranks) { return open_mpi(ranks) + Words{"train"}; }
   Outcome train_on(int ranks, const std::string& name, const Words& flags) const {
     return run(on_ranks(ranks) + tiny_run() + Words{"--name", name} + flags);
   }
