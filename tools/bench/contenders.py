@@ -29,11 +29,11 @@ class Contenders:
         return result
 
     def seconds_to_first_step(self, *arguments: object) -> float:
-        """Until the run writes the picture of its first batch, which is the last thing that it does before a step."""
+        """Until the run writes its first summary, which is the last thing that it does before a step."""
         folder = self.scratch / f"launch{time.monotonic_ns()}"
         start = time.perf_counter()
         with self._start([self.yolamp, "train", *arguments, "--project", folder]) as process:
-            while process.poll() is None and not (folder / "exp" / "train_batch0.jpg").exists():
+            while process.poll() is None and not (folder / "exp" / "summary.json").exists():
                 time.sleep(0.005)
             seconds = time.perf_counter() - start
             if process.poll() is not None:
