@@ -19,7 +19,7 @@ PARTS = ("step", "loader", "launch", "run")
 
 
 def spread(values: list[float], unit: str) -> str:
-    digits = 2 if max(values) < 10 else 0
+    digits = 2 if max(values) < 10 else 1 if max(values) < 100 else 0
     middle = f"{statistics.median(values):.{digits}f} {unit}"
     return middle if len(values) == 1 else f"{middle} ({min(values):.{digits}f}-{max(values):.{digits}f})"
 
@@ -36,6 +36,9 @@ class Comparison:
         self.both = Contenders(options.yolamp.resolve(), scratch, tuple(options.cores))
         self.best_layout = "nhwc"
         self.notes: dict[str, str] = {}
+
+    def device_flags(self) -> list[object]:
+        return ["--device", self.options.device, "--amp", "fp16" if self.options.amp else "off"]
 
     def copy_data(self, name: str, times: int = 1) -> Path:
         """Ultralytics writes into a data set, so both get a copy. It has each training image `times` over."""
@@ -55,8 +58,9 @@ class Comparison:
                 self.compare_step(model, size, batch)
 
     def compare_step(self, model: str, size: int, batch: int) -> None:
-        device, steps = self.options.device, self.options.steps
-        flags = ["--cfg", model, "--imgsz", size, "--batch-size", batch, "--device", device, "--steps", steps]
+        steps = self.options.steps
+        flags = ["--cfg", model, "--imgsz", size, "--batch-size", batch, "--steps", steps, *self.device_flags()]
+        same = {"model": model, "size": size, "batch": batch, "steps": steps, "device": self.options.device}
         ours: list[float] = []
         theirs: dict[str, list[float]] = {"nhwc": [], "nchw": []}
         our_memory, their_memory = [], []
@@ -64,11 +68,11 @@ class Comparison:
             result = self.both.ours("bench", *flags, "--no-yardstick")
             ours += result["steps_ms"]
             our_memory.append(result["peak_memory_mb"])
-            self.notes["device"] = result["device"]
+            self.notes["device"] = f"{result['device']}, in {result['precision']}"
             if "peak_gflops" in result:
                 self.notes["peak"] = f"FMA peak {result['peak_gflops']:.0f} GFLOP/s"
             for layout, times in theirs.items():
-                result = self.both.peer("step", model=model, size=size, batch=batch, device=device, steps=steps, layout=layout)
+                result = self.both.peer("step", **same, layout=layout, amp=int(self.options.amp))
                 times.extend(result["steps_ms"])
                 their_memory.append(result["peak_memory_mb"])
             self.best_layout = min(theirs, key=lambda layout: statistics.median(theirs[layout]))
@@ -98,7 +102,7 @@ class Comparison:
 
     def run_flags(self) -> list[object]:
         recipe = ["--optimizer", "AdamW", "--set", "lr0=0.002", "--set", "momentum=0.9", "--set", "warmup_bias_lr=0"]
-        return ["--cfg", "yolov8n", "--data", self.copy_data("data"), "--imgsz", 320, "--device", self.options.device, *recipe]
+        return ["--cfg", "yolov8n", "--data", self.copy_data("data"), "--imgsz", 320, *self.device_flags(), *recipe]
 
     def launch(self) -> None:
         seconds = [self.both.seconds_to_first_step(*self.run_flags(), "--no-self-check") for _ in range(5)]
@@ -118,6 +122,7 @@ class Comparison:
             batch=16,
             epochs=epochs,
             device=self.options.device,
+            amp=int(self.options.amp),
             layout=self.best_layout,
             project=self.both.scratch / "peer",
         )
@@ -134,6 +139,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--yolamp", type=Path, default=ROOT / "build/bin/yolamp")
     parser.add_argument("--device", default="cpu", help="cpu, or a GPU's index; a GPU needs a PyTorch built for CUDA")
+    parser.add_argument("--amp", action="store_true", help="both train in fp16, on a GPU")
     parser.add_argument("--data", type=Path, default=ROOT.parent / "shared/data/bccd", help="a folder with a data.yaml")
     parser.add_argument("--cores", type=int, nargs="+", default=sorted(os.sched_getaffinity(0)))
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
@@ -143,6 +149,8 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=3, help="timed in each turn")
     parser.add_argument("--epochs", type=int, default=30, help="of the whole run")
     options = parser.parse_args()
+    if options.amp and options.device == "cpu":
+        sys.exit("--amp needs a GPU: Ultralytics has no mixed precision on a CPU.")
     if set(options.parts) != {"step"} and not (options.data / "data.yaml").is_file():
         sys.exit(f"{options.data} has no data.yaml. Give --data a data set in the YOLO layout, or use --parts step.")
 

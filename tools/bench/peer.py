@@ -13,7 +13,9 @@ from ultralytics import YOLO
 from ultralytics.cfg import get_cfg
 from ultralytics.data import build_yolo_dataset
 from ultralytics.data.utils import check_det_dataset
+from ultralytics.engine import trainer as training
 from ultralytics.nn.tasks import DetectionModel
+from ultralytics.utils import USER_CONFIG_DIR
 
 LAYOUTS = {"nchw": torch.contiguous_format, "nhwc": torch.channels_last}
 BOXES_PER_IMAGE = 7
@@ -36,11 +38,16 @@ def time_steps(options: argparse.Namespace) -> dict[str, Any]:
         "cls": torch.zeros(boxes, 1, device=device),
         "bboxes": torch.cat([0.2 + 0.6 * torch.rand(boxes, 2), 0.05 + 0.3 * torch.rand(boxes, 2)], dim=1).to(device),
     }
+    # A scale that never overflows, since a skipped update would be timed as a fast one.
+    scaler = torch.amp.GradScaler(device.type, init_scale=1.0, enabled=bool(options.amp))
     times = []
     for _ in range(WARM_UP_STEPS + options.steps):
         start = time.perf_counter()
-        model(batch)[0].sum().backward()
-        optimizer.step()
+        with torch.autocast(device.type, dtype=torch.float16, enabled=bool(options.amp)):
+            loss = model(batch)[0].sum()
+        scaler.scale(loss).backward()
+        scaler.step(optimizer)
+        scaler.update()
         optimizer.zero_grad()
         if on_gpu:
             torch.cuda.synchronize(device)
@@ -70,6 +77,8 @@ def train(options: argparse.Namespace) -> dict[str, Any]:
         torch.set_num_threads(options.threads)
         trainer.model.to(memory_format=layout)
 
+    # Its AMP check would download a model.
+    training.check_amp = lambda _: True
     model.add_callback("on_pretrain_routine_end", at_its_best)
     # The EMA is validated in that layout too, but can only be loaded again if it was saved in NCHW.
     model.add_callback("on_train_epoch_end", lambda trainer: trainer.ema.ema.to(memory_format=layout))
@@ -84,7 +93,7 @@ def train(options: argparse.Namespace) -> dict[str, Any]:
         lr0=0.002,
         momentum=0.9,
         warmup_bias_lr=0.0,
-        amp=False,
+        amp=bool(options.amp),
         plots=False,
         project=options.project,
     )
@@ -97,10 +106,12 @@ def main() -> None:
     parser.add_argument("measure", choices=measures)
     for name in ("model", "device", "layout", "data", "project"):
         parser.add_argument(f"--{name}")
-    for name in ("size", "batch", "steps", "epochs", "threads", "cache"):
+    for name in ("size", "batch", "steps", "epochs", "threads", "cache", "amp"):
         parser.add_argument(f"--{name}", type=int)
     options = parser.parse_args()
     torch.set_num_threads(options.threads)
+    # Nothing is drawn, but it would download a font.
+    (USER_CONFIG_DIR / "Arial.ttf").touch()
     print(json.dumps(measures[options.measure](options)))
 
 
