@@ -61,6 +61,11 @@ class Backend {
 
   // Takes down the work that `enqueue` queues, without running it. Null where that is not possible or has failed.
   virtual std::unique_ptr<Recording> record(const std::function<void()>& enqueue) = 0;
+  // In a recording, what `enqueue` queues may overlap later work until rejoin(). Elsewhere it takes its turn.
+  // Only convolutions may be put aside.
+  virtual void aside(const std::function<void()>& enqueue) { enqueue(); }
+  // Later work waits for all that was put aside, but for the last `pending` calls.
+  virtual void rejoin(int /*pending*/) {}
   // Names the work that is queued from now on for a profiler. An empty name ends the last one.
   virtual void label(std::string_view /*name*/) {}
 

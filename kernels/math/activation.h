@@ -19,15 +19,18 @@ struct Activation {
 
 YOLAMP_HOST_DEVICE float sigmoid(float x) { return 1 / (1 + expf(-x)); }
 
+// Given s = sigmoid(x), for which a device may have a faster way.
+YOLAMP_HOST_DEVICE float silu(float x, float s) { return x * s; }
+YOLAMP_HOST_DEVICE float silu_slope(float x, float s) { return s * (1 + x * (1 - s)); }
+
 YOLAMP_HOST_DEVICE float activate(Activation activation, float x) {
-  if (activation.silu) return x * sigmoid(x);
+  if (activation.silu) return silu(x, sigmoid(x));
   return x > 0 ? x : x * activation.negative_slope;
 }
 
 YOLAMP_HOST_DEVICE float activation_slope(Activation activation, float x) {
   if (!activation.silu) return x > 0 ? 1 : activation.negative_slope;
-  const float s = sigmoid(x);
-  return s * (1 + x * (1 - s));
+  return silu_slope(x, sigmoid(x));
 }
 
 }  // namespace yolamp

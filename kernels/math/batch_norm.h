@@ -17,6 +17,9 @@ struct ChannelStatistics {
 // and keeps the subtraction from cancelling.
 YOLAMP_HOST_DEVICE void store_statistics(const ChannelStatistics& out, int channel, double shift, double sum,
                                          double sum_of_squares, double count) {
+  // Read first, so that a GPU waits for its memory once.
+  const float running_mean = out.running_mean[channel];
+  const float running_variance = out.running_variance[channel];
   const double offset = sum / count;
   const double spread = sum_of_squares / count - offset * offset;
   const auto mean = static_cast<float>(shift + offset);
@@ -24,8 +27,8 @@ YOLAMP_HOST_DEVICE void store_statistics(const ChannelStatistics& out, int chann
   const float unbiased = count > 1 ? variance * static_cast<float>(count / (count - 1)) : variance;
   out.mean[channel] = mean;
   out.variance[channel] = variance;
-  out.running_mean[channel] += out.momentum * (mean - out.running_mean[channel]);
-  out.running_variance[channel] += out.momentum * (unbiased - out.running_variance[channel]);
+  out.running_mean[channel] = running_mean + out.momentum * (mean - running_mean);
+  out.running_variance[channel] = running_variance + out.momentum * (unbiased - running_variance);
 }
 
 // z = (x - mean) * inverse_deviation * gamma + beta, with a float per channel each.
