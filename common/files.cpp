@@ -2,13 +2,17 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
+#include <climits>
 #include <cstdlib>
 #include <random>
 #include <system_error>
+#include <vector>
 
 #include "common/text.h"
 
@@ -32,11 +36,20 @@ class Descriptor {
 
 std::string last_error() { return std::generic_category().message(errno); }
 
-bool write_all(int descriptor, std::string_view bytes) {
-  while (!bytes.empty()) {
-    const ssize_t written = write(descriptor, bytes.data(), bytes.size());
-    if (written < 0 && errno != EINTR) return false;
-    if (written > 0) bytes.remove_prefix(static_cast<size_t>(written));
+// A checkpoint has a thousand pieces, and on a network file system each call may be a round trip.
+bool write_all(int descriptor, std::span<const std::string_view> pieces) {
+  std::vector<iovec> all;
+  for (const std::string_view piece : pieces) {
+    // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): writev only reads them
+    if (!piece.empty()) all.push_back({const_cast<char*>(piece.data()), piece.size()});
+  }
+  for (std::span left(all); !left.empty();) {
+    const ssize_t result = writev(descriptor, left.data(), static_cast<int>(std::min<size_t>(left.size(), IOV_MAX)));
+    if (result < 0 && errno != EINTR) return false;
+    auto written = static_cast<size_t>(std::max<ssize_t>(result, 0));
+    for (; !left.empty() && written >= left.front().iov_len; left = left.subspan(1)) written -= left.front().iov_len;
+    if (written > 0)
+      left.front() = {static_cast<char*>(left.front().iov_base) + written, left.front().iov_len - written};
   }
   return true;
 }
@@ -69,9 +82,8 @@ void write_atomically(const fs::path& path, std::span<const std::string_view> pi
   // Process ids repeat across the nodes that share a file system.
   const fs::path temporary = fmt::format("{}.{:08x}.tmp", path.string(), std::random_device()());
   const Descriptor file(temporary, O_WRONLY | O_CREAT | O_EXCL);
-  bool ok = file.get() >= 0;
-  for (const std::string_view piece : pieces) ok = ok && write_all(file.get(), piece);
-  if (!ok || fsync(file.get()) != 0 || rename(temporary.c_str(), path.c_str()) != 0) {
+  if (file.get() < 0 || !write_all(file.get(), pieces) || fsync(file.get()) != 0 ||
+      rename(temporary.c_str(), path.c_str()) != 0) {
     const std::string cause = last_error();
     if (file.get() >= 0) unlink(temporary.c_str());
     fail(ErrorKind::write, "{}: cannot write: {}.", path.string(), cause);

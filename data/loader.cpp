@@ -89,6 +89,7 @@ class Loader::Pipeline {
 
   void start(const Epoch& epoch) {
     require(epoch.first_batch >= 0 && epoch.first_batch <= batches(), "an epoch starts at one of its batches");
+    if (untouched_ == epoch) return;
     Schedule schedule = plan_epoch(split_, options_, epoch);
     std::unique_lock lock(mutex_);
     allowed_ = 0;
@@ -98,10 +99,12 @@ class Loader::Pipeline {
     if (schedule_.partners.empty()) recent_.release();
     to_deliver_ = to_take_ = epoch.first_batch;
     slot_to_take_ = 0;
+    untouched_ = epoch;
     release_buffers();
   }
 
   const Batch* next() {
+    untouched_.reset();
     std::unique_lock lock(mutex_);
     if (to_deliver_ == std::ssize(schedule_.batches)) return nullptr;
     release_buffers();
@@ -189,7 +192,8 @@ class Loader::Pipeline {
   const ImageStore images_;
   RecentImages recent_{[this](int image) { return images_.get(image); }};
   std::vector<Buffer> ring_;
-  Schedule schedule_;  // changes only while no thread is busy
+  Schedule schedule_;               // changes only while no thread is busy
+  std::optional<Epoch> untouched_;  // started, with no batch taken
 
   std::mutex mutex_;
   std::condition_variable work_to_do_, finished_;

@@ -40,6 +40,8 @@ struct Epoch {
   int first_batch = 0;
   std::vector<double> image_weights;  // if given, images are drawn by these with replacement
   bool mosaic = true;                 // false turns it off, and mixup with it
+
+  bool operator==(const Epoch&) const = default;
 };
 
 // Prepares batches ahead on its threads. A batch is a pure function of the split, the options and the Epoch, whatever
@@ -53,7 +55,8 @@ class Loader {
   ~Loader();
 
   int batches() const;
-  // Drops whatever is left of the epoch before.
+  // Drops whatever is left of the epoch before. If that is this one and no batch has been taken, its work is kept, so
+  // an epoch can be started early.
   void start(const Epoch& epoch = {});
   // Valid until the next call; null at the epoch's end. A worker's error is thrown here.
   const Batch* next();

@@ -1,6 +1,10 @@
 #include "models/parameters.h"
 
+#include <utility>
+
+#include "common/thread_pool.h"
 #include "models/initialize.h"
+#include "models/weights/element_type.h"
 
 namespace yolamp {
 namespace {
@@ -59,7 +63,8 @@ bool ParameterLayout::holds(Array array, const Parameter& parameter) const {
   return array == Array::values || (array == Array::trainable_values && !is_frozen(parameter.node));
 }
 
-std::vector<int64_t> ParameterLayout::positions(int parameter) const {
+template <class Visit>
+void ParameterLayout::for_each_element(int parameter, Visit visit) const {
   const Node& node = graph_.nodes[graph_.parameters[parameter].node];
   const bool is_weight = graph_.parameters[parameter].role == ParameterRole::conv_weight;
   std::vector<int> inputs{0};
@@ -71,15 +76,15 @@ std::vector<int64_t> ParameterLayout::positions(int parameter) const {
   const int64_t taps = is_weight ? node.geometry.kernel * node.geometry.kernel : 1;
   const int64_t per_output = padded_size(parameter) / node.channels.padded_count();
   const int64_t per_tap = per_output / taps;
-  std::vector<int64_t> result;
-  result.reserve(padded_size(parameter));
+  int64_t first = 0;
   for (const int output : node.channels.positions()) {
-    for (const int input : inputs) {
-      for (int64_t tap = 0; tap < taps; ++tap)
-        result.push_back(offsets_[parameter] + output * per_output + tap * per_tap + input);
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      const int64_t row = offsets_[parameter] + output * per_output + tap * per_tap;
+      int64_t element = first + tap;
+      for (const int input : inputs) visit(std::exchange(element, element + taps), row + input);
     }
+    first += std::ssize(inputs) * taps;
   }
-  return result;
 }
 
 std::vector<float> ParameterLayout::pack(const NamedTensors& tensors, Array array) const {
@@ -90,21 +95,44 @@ std::vector<float> ParameterLayout::pack(const NamedTensors& tensors, Array arra
     const auto found = tensors.find(parameter.name);
     require(found != tensors.end() && found->second.shape == graph_.shape_of(parameter),
             "each parameter has a tensor of its shape");
-    const std::vector<int64_t> where = positions(i);
-    for (size_t j = 0; j < where.size(); ++j) packed[where[j]] = found->second.values[j];
+    const float* values = found->second.values.data();
+    for_each_element(i, [&](int64_t element, int64_t place) { packed[place] = values[element]; });
   }
   return packed;
 }
 
-void ParameterLayout::unpack(std::span<const float> packed, Array array, NamedTensors& tensors) const {
+void ParameterLayout::unpack(std::span<const float> packed, Array array, NamedTensors& tensors,
+                             ThreadPool* threads) const {
+  std::vector<std::pair<int, HostTensor*>> wanted;
   for (int i = 0; i < std::ssize(offsets_); ++i) {
     const Parameter& parameter = graph_.parameters[i];
     if (!holds(array, parameter)) continue;
-    const std::vector<int64_t> where = positions(i);
-    HostTensor tensor{graph_.shape_of(parameter), std::vector<float>(where.size())};
-    for (size_t j = 0; j < where.size(); ++j) tensor.values[j] = packed[where[j]];
-    tensors[parameter.name] = std::move(tensor);
+    HostTensor& tensor = tensors[parameter.name];
+    tensor.shape = graph_.shape_of(parameter);
+    tensor.values.reserve(element_count(tensor.shape).value_or(0));  // here, so that all come from one heap
+    wanted.emplace_back(i, &tensor);
   }
+  // In a few groups, since most tensors are too small to be worth a thread's turn.
+  constexpr size_t kGroups = 31;  // prime, so that the convolutions, which recur in a pattern, are spread
+  const auto unpack_group = [&](size_t group) {
+    for (size_t i = group; i < wanted.size(); i += kGroups) {
+      HostTensor& tensor = *wanted[i].second;
+      tensor.values.resize(element_count(tensor.shape).value_or(0));
+      float* values = tensor.values.data();
+      for_each_element(wanted[i].first, [&](int64_t element, int64_t place) { values[element] = packed[place]; });
+    }
+  };
+  if (threads != nullptr) {
+    threads->for_each(kGroups, unpack_group);
+  } else {
+    for (size_t group = 0; group < kGroups; ++group) unpack_group(group);
+  }
+}
+
+std::span<const float> download_into(std::vector<float>& staging, Backend& backend, const Buffer<float>& buffer) {
+  staging.resize(std::max(staging.size(), buffer.size()));
+  if (buffer.size() > 0) backend.download(staging.data(), buffer.data(), buffer.bytes());
+  return std::span(staging).first(buffer.size());
 }
 
 Parameters::Parameters(Backend& backend, const ParameterLayout& layout, const NamedTensors& tensors, DType precision)
@@ -119,13 +147,18 @@ Parameters::Parameters(Backend& backend, const ParameterLayout& layout, const Na
 
 NamedTensors Parameters::download() const {
   NamedTensors tensors;
-  layout_->unpack(values.download(), Array::values, tensors);
-  layout_->unpack(statistics.download(), Array::statistics, tensors);
+  std::vector<float> staging;
+  download(tensors, staging, nullptr);
+  return tensors;
+}
+
+void Parameters::download(NamedTensors& tensors, std::vector<float>& staging, ThreadPool* threads) const {
+  layout_->unpack(download_into(staging, *backend_, values), Array::values, tensors, threads);
+  layout_->unpack(download_into(staging, *backend_, statistics), Array::statistics, tensors);
   const DetectHead& head = layout_->graph().head;
   if (head.has_anchors())
     tensors[head.anchors_name()] = {{std::ssize(head.levels), head.anchors_per_level, 2}, anchors.download()};
   set_bins(head, tensors);
-  return tensors;
 }
 
 void Parameters::refresh(DType precision) {

@@ -9,6 +9,8 @@
 
 namespace yolamp {
 
+class ThreadPool;
+
 // Where each parameter lies in two flat arrays, padded and in the order that convolutions read.
 // The values are the optimizer's groups and then whatever is frozen; the statistics are batch norm's running ones.
 class ParameterLayout {
@@ -28,12 +30,14 @@ class ParameterLayout {
   int64_t size(Array array) const;
 
   std::vector<float> pack(const NamedTensors& tensors, Array array) const;
-  void unpack(std::span<const float> packed, Array array, NamedTensors& tensors) const;
+  // Reuses the memory of those of `tensors` that it replaces.
+  void unpack(std::span<const float> packed, Array array, NamedTensors& tensors, ThreadPool* threads = nullptr) const;
 
  private:
   bool holds(Array array, const Parameter& parameter) const;
-  // For each element in PyTorch's order, its index in the flat array.
-  std::vector<int64_t> positions(int parameter) const;
+  // Calls visit(index in PyTorch's order, index in the flat array) for each element.
+  template <class Visit>
+  void for_each_element(int parameter, Visit visit) const;
 
   const Graph& graph_;
   int image_channels_;
@@ -44,6 +48,9 @@ class ParameterLayout {
   int64_t statistics_size_ = 0;
 };
 
+// A buffer's values, at the start of `staging`, which only grows.
+std::span<const float> download_into(std::vector<float>& staging, Backend& backend, const Buffer<float>& buffer);
+
 // One set of a model's weights in backend memory.
 class Parameters {
  public:
@@ -51,6 +58,8 @@ class Parameters {
   Parameters(Backend& backend, const ParameterLayout& layout, const NamedTensors& tensors, DType precision);
 
   NamedTensors download() const;
+  // The same, reusing the memory of `tensors` and `staging`.
+  void download(NamedTensors& tensors, std::vector<float>& staging, ThreadPool* threads) const;
   // Rounds the values into the working copy. Needed after anything but op::Update has changed them.
   void refresh(DType precision);
 

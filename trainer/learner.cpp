@@ -1,9 +1,12 @@
 #include "trainer/learner.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cstddef>
 #include <utility>
 
+#include "common/finite.h"
+#include "common/thread_pool.h"
 #include "trainer/distributed/buckets.h"
 #include "trainer/distributed/team.h"
 
@@ -17,20 +20,21 @@ Buffer<float> upload_trainable(Backend& backend, const ParameterLayout& layout, 
   return Buffer<float>::of(backend, layout.pack(tensors, Array::trainable_values));
 }
 
-NamedTensors download_trainable(const ParameterLayout& layout, const Buffer<float>& buffer) {
-  const std::vector<float> values = buffer.download();
-  NamedTensors tensors;
-  if (std::ranges::any_of(values, [](float value) { return value != 0; }))
-    layout.unpack(values, Array::trainable_values, tensors);
-  return tensors;
-}
-
 }  // namespace
 
-bool all_finite(const NamedTensors& tensors) {
-  return std::ranges::all_of(tensors, [](const auto& named) {
-    return std::ranges::all_of(named.second.values, [](float value) { return is_finite(value); });
+bool LearnerState::is_finite(ThreadPool& threads) const {
+  std::vector<std::span<const float>> tensors;
+  for (const NamedTensors* part : {&model, &average, &staged_statistics, &gradients, &first_moments, &second_moments}) {
+    for (const auto& [name, tensor] : *part) tensors.emplace_back(tensor.values);
+  }
+  constexpr size_t kGroups = 31;
+  std::atomic<bool> finite = true;
+  threads.for_each(kGroups, [&](size_t group) {
+    for (size_t i = group; i < tensors.size(); i += kGroups) {
+      if (!all_finite(tensors[i])) finite = false;
+    }
   });
+  return finite;
 }
 
 void LearnerState::set_loss_scale(DType precision, float scale) {
@@ -126,22 +130,37 @@ void Learner::update(const UpdateSettings& settings) {
 }
 
 LearnerState Learner::state() const {
-  LearnerState state{.model = model_.download(),
-                     .average = average_.download(),
-                     .gradients = download_trainable(layout_, gradients_),
-                     .first_moments = download_trainable(layout_, first_moments_),
-                     .second_moments = download_trainable(layout_, second_moments_),
-                     .update = status(),
-                     .losses = losses()};
-  state.gradients_overflowed = !all_finite(state.gradients);
-  if (state.gradients_overflowed) state.gradients.clear();
+  LearnerState state;
+  std::vector<float> staging;
+  ThreadPool this_thread(1);
+  read_state(state, staging, this_thread);
+  return state;
+}
+
+void Learner::read_state(LearnerState& state, std::vector<float>& staging, ThreadPool& threads) const {
+  const auto unpack_unless_zero = [&](std::span<const float> values, NamedTensors& tensors) {
+    if (all_zero(values)) {
+      tensors.clear();
+    } else {
+      layout_.unpack(values, Array::trainable_values, tensors, &threads);
+    }
+  };
+  model_.download(state.model, staging, &threads);
+  average_.download(state.average, staging, &threads);
+  unpack_unless_zero(download_into(staging, backend_, first_moments_), state.first_moments);
+  unpack_unless_zero(download_into(staging, backend_, second_moments_), state.second_moments);
+  const std::span<const float> gradients = download_into(staging, backend_, gradients_);
+  state.gradients_overflowed = !all_finite(gradients);
+  unpack_unless_zero(state.gradients_overflowed ? std::span<const float>() : gradients, state.gradients);
+  state.update = status();
+  state.losses = losses();
+
   const std::vector<float> committed = committed_statistics_.download();
   const std::vector<float> staged = model_.statistics.download();
   layout_.unpack(committed, Array::statistics, state.model);
+  state.staged_statistics.clear();
   // Staged statistics that overflowed would never be committed.
-  if (staged != committed && std::ranges::all_of(staged, is_finite))
-    layout_.unpack(staged, Array::statistics, state.staged_statistics);
-  return state;
+  if (staged != committed && all_finite(staged)) layout_.unpack(staged, Array::statistics, state.staged_statistics);
 }
 
 }  // namespace yolamp

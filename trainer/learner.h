@@ -15,8 +15,6 @@ inline Input input_of(const Batch& batch) {
   return {batch.shape, batch.pixels, batch.targets, batch.target_offsets, batch.total_images, batch.recipes};
 }
 
-bool all_finite(const NamedTensors& tensors);
-
 // All that a Learner holds, on the host and in PyTorch's layouts, so that it suits any backend and precision.
 struct LearnerState {
   NamedTensors model;    // with the committed running statistics
@@ -31,6 +29,8 @@ struct LearnerState {
   // Dynamic from `scale` in fp16; the other precisions have fp32's range, and a fixed scale of 1.
   // Pending gradients are brought to the new scale.
   void set_loss_scale(DType precision, float scale);
+  // Whether every tensor is, as a checkpoint's must be.
+  bool is_finite(ThreadPool& threads) const;
 };
 
 struct LearnerOptions {
@@ -59,6 +59,8 @@ class Learner {
   LossRecord losses() const { return losses_.get(); }
   UpdateState status() const { return status_.get(); }
   LearnerState state() const;
+  // The same, reusing the memory of `staging` and of `state`, which is empty or of the same layout.
+  void read_state(LearnerState& state, std::vector<float>& staging, ThreadPool& threads) const;
   // Whether the last batch of the recorded shape, and the last update, were each one launch.
   bool is_replaying() const { return runner_.last_was_replayed() && update_replayer_.last_was_replayed(); }
 

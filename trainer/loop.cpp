@@ -3,16 +3,16 @@
 #include "common/log.h"
 #include "common/progress.h"
 #include "common/stop.h"
+#include "common/thread_pool.h"
 #include "trainer/amp/guard.h"
 #include "trainer/amp/self_check.h"
 #include "trainer/cache_budget.h"
 #include "trainer/device_cache.h"
-#include "trainer/distributed/agreement.h"
-#include "trainer/distributed/replicas.h"
+#include "trainer/epoch_validator.h"
 #include "trainer/recipe.h"
-#include "trainer/run/checkpoint.h"
 #include "trainer/run/journal.h"
 #include "trainer/run/pacer.h"
+#include "trainer/snapshots.h"
 
 namespace yolamp {
 namespace {
@@ -49,21 +49,23 @@ class Trainer {
       : setup_(setup),
         options_(setup.options),
         state_(std::move(setup.start)),
+        amp_{.requested = options_.amp.mode, .events = state_.events},
         device_cache_(setup),
         loader_(setup.dataset.train, loader_options(setup, true, device_cache_.addresses())),
-        val_loader_(setup.dataset.val, loader_options(setup, false)),
+        validator_(setup, loader_options(setup, false), amp_, threads_),
         rates_{setup.hyp,       setup.learner.optimizer, options_.cosine,
                options_.epochs, loader_.batches(),       setup.batch_size},
         sample_(with_pixels(*setup.backend, first_batch(loader_))),
+        checked_weights_(state_.learner->model),
         subject_{*setup.backend,
                  setup.layout,
                  setup.budget,
-                 state_.learner.model,
+                 checked_weights_,
                  setup.learner,
                  input_of(sample_),
                  options_.device.deterministic,
                  setup.ranks},
-        amp_{.requested = options_.amp.mode, .events = state_.events},
+        snapshots_(state_, subject_, threads_),
         journal_(setup.folder, options_, setup.dataset, amp_, setup.ranks.rank() == 0),
         pacer_(setup.ranks, options_.checkpoint_interval) {}
 
@@ -73,11 +75,11 @@ class Trainer {
       amp_ = self_check(subject_, options_.amp, state_.events);
       Guard guard(subject_, *setup_.team, options_.amp, amp_, starting_state(), state_.epochs_done());
       journal_.started(state_, loader_.batches());
-      pacer_.saved(0);
+      pacer_.saved();
       while (state_.epochs_done() < options_.epochs && !state_.out_of_patience && !stopping_) {
         if (const std::optional<Fault> fault = run_epoch(guard)) step_down(guard, *fault);
       }
-      Journal::replicas(setup_.ranks.size(), realigned_epochs_);
+      Journal::replicas(setup_.ranks.size(), snapshots_.realigned_epochs());
       if (!stopping_) {
         journal_.finished(state_);
         return std::nullopt;
@@ -104,64 +106,44 @@ class Trainer {
     const Candidate& chosen = *amp_.find(amp_.selected);
     if (chosen.speedup > 0 && chosen.speedup < 1)
       log::warn("{} is slower than fp32 here; --amp auto would not take it.", name_of(chosen.precision));
-    if (state_.precision != chosen.precision) state_.learner.set_loss_scale(chosen.precision, chosen.loss_scale);
+    if (state_.precision != chosen.precision) {
+      LearnerState rescaled = *state_.learner;
+      rescaled.set_loss_scale(chosen.precision, chosen.loss_scale);
+      state_.learner = std::move(rescaled);
+    }
     state_.precision = chosen.precision;
-    return state_.learner;
+    return *state_.learner;
   }
 
   void step_down(Guard& guard, const Fault& fault) {
-    if (state_.epoch_start) {
-      state_.learner = std::move(state_.epoch_start->learner);
-      state_.last_update = state_.epoch_start->last_update;
-      state_.batches_done = state_.epoch_start->batches_done;
-      state_.epoch_start.reset();
-    }
-    guard.step_down(fault, state_.learner, state_.epochs_done());
+    snapshots_.go_back();
+    checked_weights_ = state_.learner->model;
+    guard.step_down(fault, *state_.learner, state_.epochs_done());
     state_.events = amp_.events;
     journal_.stepped_down(state_);
   }
 
-  // Moves `state_` on to where the learner is, if that is sound.
-  std::optional<Fault> snapshot(Guard& guard, int batches_done) {
-    LearnerState learner = guard.learner().state();
-    if (batches_done == loader_.batches() && realign(setup_.ranks, learner)) {
-      guard.restore(learner);
-      ++realigned_epochs_;
-    }
-    if (least_of(setup_.ranks, static_cast<int>(is_finite(learner))) == 0)
-      return Fault{"", "the weights or the optimizer's state have overflowed"};
-    if (!state_.epoch_start) {
-      state_.epoch_start = {std::move(state_.learner), state_.last_update, state_.batches_done,
-                            guard.precision() != DType::f32 && !subject_.is_timed()};
-    }
-    state_.learner = std::move(learner);
-    state_.last_update = last_update_;
-    state_.batches_done = batches_done;
-    state_.epoch_seconds += std::exchange(since_snapshot_, {}).seconds();
-    state_.epoch_waiting_seconds += std::exchange(waited_since_snapshot_, 0);
-    state_.precision = guard.precision();
-    state_.events = amp_.events;
-    return std::nullopt;
-  }
-
-  template <class Save>
-  void timed(Save save) {
-    const Stopwatch clock;
-    save();
-    pacer_.saved(clock.seconds());
+  Pacer::Due poll() {
+    journal_.check();
+    return pacer_.poll(journal_.seconds_to_save());
   }
 
   // `state_` must be up to date.
   void attend_to(Pacer::Due due) {
     stopping_ = due == Pacer::Due::stop;
-    if (due == Pacer::Due::checkpoint) timed([&] { journal_.checkpoint(state_); });
+    if (due != Pacer::Due::checkpoint) return;
+    journal_.checkpoint(state_);
+    pacer_.saved();
   }
 
   std::optional<Fault> run_epoch(Guard& guard) {
     const int epoch = state_.epochs_done();
     if (std::optional<Fault> fault = train_epoch(guard, epoch); fault || stopping_) return fault;
+    // So that its first batches are ready in time. Image weights wait for the scores.
+    if (epoch + 1 < options_.epochs && !options_.image_weights) loader_.start(epoch_at(epoch + 1, 0));
     if (std::optional<Fault> fault = validate_epoch(guard, epoch); fault || stopping_) return fault;
-    timed([&] { journal_.epoch_done(state_, is_validated(epoch)); });
+    journal_.epoch_done(state_, validator_.is_due(epoch));
+    pacer_.saved();
     return std::nullopt;
   }
 
@@ -178,14 +160,16 @@ class Trainer {
         last_update_ = batch;
       }
       if (done == batches && !setup_.hyp.anchor_free) guard.learner().drop_gradients();  // as YOLOv5 does
+      if (done == batches && validator_.is_due(index)) validator_.prepare();
 
-      const Pacer::Due due = pacer_.poll();
+      const Pacer::Due due = poll();
       const bool pause = done == batches || due != Pacer::Due::nothing;
       if (pause || (update && guard.is_due(done))) {
         if (std::optional<Fault> fault = guard.inspect(loader_, epoch, done)) return fault;
       }
       if (pause) {
-        if (std::optional<Fault> fault = snapshot(guard, done)) return fault;
+        if (std::optional<Fault> fault = snapshots_.take(guard, last_update_, done, done == batches)) return fault;
+        state_.events = amp_.events;
         attend_to(due);
       }
       if (progress.due()) progress.update(done, loss_note(guard.recent_losses()));
@@ -196,24 +180,27 @@ class Trainer {
   const Batch& next_batch() {
     const Stopwatch clock;
     const Batch& batch = *loader_.next();
-    waited_since_snapshot_ += clock.seconds();
+    snapshots_.waited_for_loader(clock.seconds());
     return batch;
+  }
+
+  Epoch epoch_at(int index, int first_batch) const {
+    Epoch epoch{
+        .index = index, .first_batch = first_batch, .mosaic = !mosaic_is_closed(setup_.hyp, index, options_.epochs)};
+    if (options_.image_weights)
+      epoch.image_weights = image_weights(setup_.dataset.train, setup_.model.graph.head.classes, state_.latest);
+    return epoch;
   }
 
   // Or goes on with it.
   Epoch begin_epoch(Guard& guard, int index) {
-    Epoch epoch{.index = index,
-                .first_batch = state_.batches_done,
-                .mosaic = !mosaic_is_closed(setup_.hyp, index, options_.epochs)};
-    if (options_.image_weights)
-      epoch.image_weights = image_weights(setup_.dataset.train, setup_.model.graph.head.classes, state_.latest);
+    Epoch epoch = epoch_at(index, state_.batches_done);
     loader_.start(epoch);
     LossSettings loss = setup_.learner.loss;
     loss.one_to_many_share = one_to_many_share(index, options_.epochs);
     guard.start_epoch(loss, state_.batches_done);
     last_update_ = state_.last_update;
-    since_snapshot_ = {};
-    waited_since_snapshot_ = 0;
+    snapshots_.start_clock();
     return epoch;
   }
 
@@ -223,86 +210,41 @@ class Trainer {
     return fmt::format("box {:.4f} {} {:.4f} cls {:.4f}", losses[0], state_.second_term(), losses[1], losses[2]);
   }
 
-  bool is_validated(int epoch) const { return options_.validate_each_epoch || epoch + 1 == options_.epochs; }
-
   // If the averaged weights are sound, this closes the epoch in `state_`.
   std::optional<Fault> validate_epoch(Guard& guard, int epoch) {
-    const Validation validation = is_validated(epoch) ? validate_average(guard, epoch) : Validation{};
+    const auto give_up = [&] {
+      attend_to(poll());
+      return stopping_;
+    };
+    const Validation validation = validator_.is_due(epoch) ? validator_.run(guard, epoch, give_up) : Validation{};
     if (!validation.complete) return std::nullopt;
     if (std::optional<Fault> fault = guard.wrong_op()) return fault;
     if (!validation.finite) return Fault{"", "the averaged weights give NaN or infinity in validation"};
 
-    const UpdateSettings last = rates_.settings(int64_t{epoch + 1} * loader_.batches() - 1);
-    const double training = std::exchange(state_.epoch_seconds, 0);
-    state_.history.push_back({mean_losses(state_.learner.losses), validation.losses, validation.metrics.all,
-                              std::to_array(last.learning_rates), state_.learner.update.loss_scale,
-                              training + since_snapshot_.seconds(),
-                              static_cast<double>(setup_.dataset.train.size()) / training,
-                              std::exchange(state_.epoch_waiting_seconds, 0) / training, unix_time()});
-    state_.batches_done = 0;
-    state_.epoch_start.reset();
+    snapshots_.close_epoch(validation, rates_.settings(int64_t{epoch + 1} * loader_.batches() - 1),
+                           setup_.dataset.train.size());
     state_.events = amp_.events;
-    if (is_validated(epoch)) rank(validation, epoch);
+    if (validator_.is_due(epoch)) validator_.rank(validation, epoch, state_);
     return std::nullopt;
-  }
-
-  Validation validate_average(Guard& guard, int epoch) {
-    const auto in = [&](DType precision) {
-      Parameters& average = guard.learner().average();
-      average.refresh(precision);
-      // A card may fail only from some batch size up, so go no higher than was checked.
-      const int limit = std::min(guard.images_checked(), static_cast<int>(setup_.dataset.val.size()));
-      int images = std::max(1, setup_.budget.largest(Mode::validation, precision, limit));
-      // A rank with a smaller share must not make the others split theirs.
-      if (images >= share_of(setup_.batch_size, setup_.ranks.rank(), setup_.ranks.size()).count)
-        images = setup_.batch_size;
-      return validate(*setup_.backend, guard.learner().runner(), average, setup_.dataset.val, val_loader_,
-                      {.nms = nms_options(setup_.model.graph.head.kind),
-                       .loss = setup_.learner.loss,
-                       .images_at_once = least_of(setup_.ranks, images),
-                       .team = setup_.team.get(),
-                       .give_up = [&] {
-                         attend_to(pacer_.poll());
-                         return stopping_;
-                       }});
-    };
-    Validation validation = in(guard.precision());
-    if (validation.finite || guard.precision() == DType::f32 || !amp_.find(DType::f32)->usable) return validation;
-    // Running statistics lag behind the weights early on, so validation can overflow where training does not.
-    guard.record({"validated_in_fp32", epoch, guard.precision(), DType::f32, "",
-                  fmt::format("Epoch {}: validation was not finite in {}, so it is done again in fp32.", epoch,
-                              name_of(guard.precision()))});
-    return in(DType::f32);
-  }
-
-  void rank(const Validation& validation, int epoch) {
-    const Metrics& metrics = validation.metrics;
-    state_.latest = metrics;
-    if (fitness(metrics.all, setup_.hyp.anchor_free) >= fitness(state_.best.all, setup_.hyp.anchor_free)) {
-      state_.best = metrics;
-      state_.findings = validation.findings;
-      state_.best_epoch = epoch;
-    }
-    state_.out_of_patience = options_.patience > 0 && epoch - state_.best_epoch >= options_.patience;
   }
 
   Setup& setup_;
   const TrainOptions& options_;
   RunState state_;
+  AmpReport amp_;
+  ThreadPool threads_;
   DeviceCache device_cache_;
   Loader loader_;
-  Loader val_loader_;
+  EpochValidator validator_;
   RateSchedule rates_;
   Batch sample_;
+  NamedTensors checked_weights_;  // with which a precision is tried
   CheckSubject subject_;
-  AmpReport amp_;
+  Snapshots snapshots_;
   Journal journal_;
   Pacer pacer_;
   int64_t last_update_ = -1;  // ahead of `state_`, as the learner is
-  Stopwatch since_snapshot_;
-  double waited_since_snapshot_ = 0;  // for the loader
   bool stopping_ = false;
-  int realigned_epochs_ = 0;
 };
 
 }  // namespace

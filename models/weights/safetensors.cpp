@@ -155,11 +155,19 @@ Safetensors read_safetensors(const std::filesystem::path& path) {
   return content;
 }
 
-void write_safetensors(const std::filesystem::path& path, const Safetensors& content) {
-  write_safetensors(path, content, {});
+TensorViews view_of(const NamedTensors& tensors) {
+  TensorViews views;
+  for (const auto& [name, tensor] : tensors) views.emplace_hint(views.end(), name, &tensor);
+  return views;
 }
 
-void write_safetensors(const std::filesystem::path& path, const Safetensors& content, const StoredTypes& types) {
+void write_safetensors(const std::filesystem::path& path, const Safetensors& content) {
+  write_view(path, {view_of(content.tensors), content.metadata}, {});
+}
+
+void write_view(const std::filesystem::path& path, const SafetensorsView& content) { write_view(path, content, {}); }
+
+void write_view(const std::filesystem::path& path, const SafetensorsView& content, const StoredTypes& types) {
   Json header = Json::object();
   if (!content.metadata.empty()) header[kMetadataKey] = content.metadata;
   std::vector<std::string_view> pieces(2);  // the length and the header go first
@@ -168,7 +176,8 @@ void write_safetensors(const std::filesystem::path& path, const Safetensors& con
   // Widest first, so that each tensor is aligned.
   for (const auto& [type, dtype] :
        {std::pair{StoredType::i64, "I64"}, {StoredType::f32, "F32"}, {StoredType::f16, "F16"}}) {
-    for (const auto& [name, tensor] : content.tensors) {
+    for (const auto& [name, view] : content.tensors) {
+      const HostTensor& tensor = *view;
       if (type != (types.contains(name) ? types.at(name) : StoredType::f32)) continue;
       require(name != kMetadataKey, "no tensor has the metadata's name");
       require(element_count(tensor.shape) == tensor.values.size(), "a tensor has as many values as its shape says");

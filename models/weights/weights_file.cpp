@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <cmath>
 #include <fstream>
 #include <nlohmann/json.hpp>
 #include <utility>
 
 #include "common/error.h"
+#include "common/finite.h"
 #include "common/text.h"
 #include "models/weights/safetensors.h"
 #include "models/weights/stored_type.h"
@@ -107,9 +107,25 @@ Weights read_safetensors_weights(const fs::path& path) {
 
 const std::string* first_non_finite(const NamedTensors& tensors) {
   for (const auto& [name, tensor] : tensors) {
-    if (!std::ranges::all_of(tensor.values, [](float value) { return std::isfinite(value); })) return &name;
+    if (!all_finite(tensor.values)) return &name;
   }
   return nullptr;
+}
+
+void write_stored(const fs::path& path, const WeightsView& weights, const StoredTypes& types) {
+  if (const std::string* name = first_non_finite(weights.tensors)) {
+    fail(ErrorKind::diverged, "{}: not written, because '{}' holds NaN or infinity.", path.string(), *name);
+  }
+  const std::string names = Json(weights.names).dump(-1, ' ', false, Json::error_handler_t::replace);
+  write_view(path,
+             {.tensors = view_of(weights.tensors),
+              .metadata = {{"format", "pt"},
+                           {"yolamp_format", "weights"},
+                           {"yolamp_format_version", std::to_string(kFormatVersion)},
+                           {"architecture", weights.architecture},
+                           {"names", names},
+                           {"image_size", std::to_string(weights.image_size)}}},
+             types);
 }
 
 }  // namespace
@@ -137,19 +153,9 @@ Weights read_weights(const fs::path& path) {
 void write_weights(const fs::path& path, const Weights& weights) { write_weights(path, weights, {}); }
 
 void write_weights(const fs::path& path, const Weights& weights, const StoredTypes& types) {
-  if (const std::string* name = first_non_finite(weights.tensors)) {
-    fail(ErrorKind::diverged, "{}: not written, because '{}' holds NaN or infinity.", path.string(), *name);
-  }
-  const std::string names = Json(weights.names).dump(-1, ' ', false, Json::error_handler_t::replace);
-  write_safetensors(path,
-                    {.tensors = weights.tensors,
-                     .metadata = {{"format", "pt"},
-                                  {"yolamp_format", "weights"},
-                                  {"yolamp_format_version", std::to_string(kFormatVersion)},
-                                  {"architecture", weights.architecture},
-                                  {"names", names},
-                                  {"image_size", std::to_string(weights.image_size)}}},
-                    types);
+  write_stored(path, {weights.tensors, weights.architecture, weights.names, weights.image_size}, types);
 }
+
+void write_view(const fs::path& path, const WeightsView& weights) { write_stored(path, weights, {}); }
 
 }  // namespace yolamp

@@ -14,11 +14,20 @@ struct Weights {
   int image_size = 0;              // that it was trained at; 0 if unknown
 };
 
+// The same, of parts that lie elsewhere.
+struct WeightsView {
+  const NamedTensors& tensors;
+  const std::string& architecture;
+  const std::vector<std::string>& names;
+  int image_size = 0;
+};
+
 // Our safetensors or a PyTorch checkpoint (its EMA if it has one), told apart by content.
 // Anything wrong with the file, a non-finite weight too, is a data error.
 Weights read_weights(const std::filesystem::path& path);
 
 // As safetensors, atomically, with a format version. Refuses non-finite values as an error of the kind `diverged`.
 void write_weights(const std::filesystem::path& path, const Weights& weights);
+void write_view(const std::filesystem::path& path, const WeightsView& weights);
 
 }  // namespace yolamp

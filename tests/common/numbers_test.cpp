@@ -1,13 +1,28 @@
 #include <array>
+#include <limits>
 #include <map>
 #include <set>
 
 #include "common/boxes.h"
+#include "common/finite.h"
 #include "common/random.h"
 #include "tests/support/support.h"
 
 namespace yolamp::testing {
 namespace {
+
+TEST(Finite, OneValueAnywhereIsFound) {
+  using Limits = std::numeric_limits<float>;
+  for (size_t at = 0; at < 150; ++at) {
+    std::vector<float> values(150, -0.F);
+    EXPECT_TRUE(all_zero(values));
+    for (const float value : {Limits::denorm_min(), Limits::lowest(), -Limits::infinity(), Limits::quiet_NaN()}) {
+      values[at] = value;
+      EXPECT_FALSE(all_zero(values));
+      EXPECT_EQ(all_finite(values), std::isfinite(value));
+    }
+  }
+}
 
 TEST(Boxes, OverlapAsWorkedByHand) {
   const Box box = Box::from_centre(2, 1, 4, 2);

@@ -6,11 +6,13 @@
 #include <array>
 #include <csignal>
 #include <cstdlib>
+#include <latch>
 
 #include "common/files.h"
 #include "common/log.h"
 #include "common/progress.h"
 #include "common/resources.h"
+#include "common/thread_pool.h"
 #include "tests/support/support.h"
 
 namespace yolamp::testing {
@@ -55,6 +57,16 @@ TEST(Files, AnAtomicWriteReplacesTheFileAndLeavesNothingElse) {
   write_atomically(folder / "f", std::array<std::string_view, 3>{"a", "", "b"});
   EXPECT_EQ(read_file(folder / "f", ErrorKind::data), "ab");
   EXPECT_EQ(count_files(folder), 1);
+}
+
+TEST(Files, AnAtomicWriteTakesMorePiecesThanOneSystemCallDoes) {
+  const TemporaryFolder folder;
+  std::string text;
+  for (int i = 0; i < 5000; ++i) text += std::to_string(i);
+  std::vector<std::string_view> pieces;
+  for (size_t at = 0; at < text.size(); at += 3) pieces.push_back(std::string_view(text).substr(at, 3));
+  write_atomically(folder / "f", pieces);
+  EXPECT_EQ(read_file(folder / "f", ErrorKind::data), text);
 }
 
 TEST(Files, AWriteThatRunsOutOfRoomKeepsTheOldFile) {
@@ -138,6 +150,22 @@ TEST(Resources, MemoryIsCountedInBytes) {
   EXPECT_LE(peak_resident_memory(), installed);
   EXPECT_GT(available_memory(), block.size());
   EXPECT_LE(available_memory(), installed);
+}
+
+TEST(ThreadPool, DoesEachIndexOnceAndThrowsTheErrorOfTheLowest) {
+  for (const int threads : {1, 4}) {
+    ThreadPool pool(threads);
+    std::latch side_by_side(threads);
+    pool.for_each(threads, [&](size_t /*index*/) { side_by_side.arrive_and_wait(); });
+    std::vector<int> calls(100);
+    const auto work = [&](size_t index) {
+      ++calls[index];
+      if (index % 30 == 29) fail(ErrorKind::data, "at {}", index);
+    };
+    EXPECT_TRUE(fails_with([&] { pool.for_each(calls.size(), work); }, ErrorKind::data, {"at 29"}));
+    pool.for_each(0, work);
+    EXPECT_EQ(calls, std::vector(100, 1));
+  }
 }
 
 }  // namespace

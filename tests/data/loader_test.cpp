@@ -101,6 +101,19 @@ TEST_F(Loading, WithNoAugmentationGivesTheFilesAndTheirLabels) {
   EXPECT_EQ(batch.targets[0].class_id, 1);
 }
 
+TEST_F(Loading, AnEpochThatIsStartedEarlyIsTheSameEpoch) {
+  add_assorted_noise();
+  const LoaderOptions options{
+      .image_size = 64, .batch_size = 2, .workers = 2, .training = true, .augmentation = kEverything};
+  const std::vector<Batch> expected = run(split, options, {.index = 1});
+  Loader loader(split, options);
+  for (const Epoch& early : {Epoch{.index = 1}, Epoch{.index = 2}, Epoch{.index = 1, .mosaic = false}}) {
+    loader.start(early);
+    loader.start({.index = 1});
+    EXPECT_TRUE(same(rest_of_epoch(loader), expected));
+  }
+}
+
 TEST_F(Loading, FlipsWithoutBlurring) {
   add_noise({{64, 64}});
   const Batch batch = run(split, {.image_size = 64, .training = true, .augmentation = {.fliplr = 1}})[0];

@@ -76,6 +76,21 @@ TEST_F(Resume, AFullDiskLeavesTheCheckpointWhole) {
   expect_same_bits("a", "whole");
 }
 
+TEST_F(Resume, AWriteThatFailsBehindTheLoopEndsTheRunAndLosesNoBestWeights) {
+  const Words flags{"--epochs", "6", "--save-period", "1", "--resume", "auto"};
+  train("whole", flags);
+  // The last epoch has no other to overlap with.
+  for (const std::string epoch : {"epoch1", "epoch5"}) {
+    const std::filesystem::path obstacle = path() / folder(epoch) / "weights" / (epoch + ".safetensors");
+    std::filesystem::create_directories(obstacle);
+    EXPECT_TRUE(attempt(flags + Words{"--name", epoch}).ended(6, {epoch + ".safetensors: cannot write", "last good"}));
+    EXPECT_EQ(json(epoch, "summary.json").at("status"), "failed");
+    std::filesystem::remove(obstacle);
+    train(epoch, flags);
+    expect_same_bits(epoch, "whole");
+  }
+}
+
 TEST_F(Resume, KeepsTheBatchSizeThatWasChosenAndFindsDataThatHasMoved) {
   train("a", {"--batch-size", "-1"});
   std::filesystem::rename(path() / "boxes", path() / "moved");

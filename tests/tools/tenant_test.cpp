@@ -73,12 +73,12 @@ TEST_F(Tenant, OffATerminalAnEpochIsOnePlainLine) {
             0);
 }
 
-// The other one keeps the folder's lock.
+// The other two keep the folder's lock and write its files.
 TEST_F(Tenant, OneCoreMeansOneWorkingThreadInAllLibraries) {
   const Outcome outcome = shell("export OMP_NUM_THREADS=8; set -- \"$@\" --workers 0" +
                                 std::string(kStartAnEndlessRun) + "ls /proc/$first/task | wc -l");
   ASSERT_TRUE(outcome.ended(0));
-  EXPECT_EQ(outcome.out, "2\n");
+  EXPECT_EQ(outcome.out, "3\n");
 }
 
 TEST_F(Tenant, ThreadsFollowAffinityAndEitherKindOfCgroup) {

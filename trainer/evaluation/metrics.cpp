@@ -142,7 +142,10 @@ Scorer::Scorer(int classes) {
 }
 
 void Scorer::add(int image, std::span<const Detection> detections, std::span<const Annotation> truth) {
-  const auto is_class = [&](int id) { return id >= 0 && id < std::ssize(counts_.classes); };
+  add_judged(judge(image, detections, truth), truth);
+}
+
+void Scorer::add_judged(std::span<const Outcome> outcomes, std::span<const Annotation> truth) {
   std::set<int> present;
   for (const Annotation& annotation : truth) {
     require(is_class(annotation.class_id), "a true box's class is scored");
@@ -153,7 +156,11 @@ void Scorer::add(int image, std::span<const Detection> detections, std::span<con
   }
   ++counts_.all.images;
   for (const int id : present) ++counts_.classes[id].images;
+  outcomes_.insert(outcomes_.end(), outcomes.begin(), outcomes.end());
+}
 
+std::vector<Scorer::Outcome> Scorer::judge(int image, std::span<const Detection> detections,
+                                           std::span<const Annotation> truth) const {
   for (const Detection& detection : detections) {
     require(is_class(detection.class_id), "a detection's class is scored");
     require(!std::isnan(detection.confidence), "a confidence is a number");
@@ -162,11 +169,14 @@ void Scorer::add(int image, std::span<const Detection> detections, std::span<con
   std::ranges::stable_sort(ranked, std::greater(), &Detection::confidence);
   std::vector<uint16_t> taken(truth.size());
   std::vector<bool> taken_by_any_class(truth.size());
+  std::vector<Outcome> outcomes;
+  outcomes.reserve(ranked.size());
   for (const Detection& detection : ranked) {
     const auto [right, wrong] = match(detection, truth, taken);
-    outcomes_.push_back({detection.confidence, image, detection.class_id, right, wrong,
-                         take_object(detection, truth, taken_by_any_class)});
+    outcomes.push_back({detection.confidence, image, detection.class_id, right, wrong,
+                        take_object(detection, truth, taken_by_any_class)});
   }
+  return outcomes;
 }
 
 void Scorer::merge(Ranks& ranks) {

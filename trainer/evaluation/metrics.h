@@ -28,16 +28,6 @@ struct Metrics {
 // Average precision as pycocotools computes it.
 class Scorer {
  public:
-  explicit Scorer(int classes);
-
-  // Both in the image's own pixels. `image` breaks ties in confidence, so that the order of calls does not matter.
-  void add(int image, std::span<const Detection> detections, std::span<const Annotation> truth);
-  // Adds what the other ranks have scored.
-  void merge(Ranks& ranks);
-  // Also fills in `findings`, but for its examples.
-  Metrics metrics(ValidationFindings* findings = nullptr) const;
-
- private:
   // What became of one detection. Bit i is for the i-th IoU threshold; with neither bit, it fell on a crowd.
   struct Outcome {
     float confidence = 0;
@@ -47,6 +37,21 @@ class Scorer {
     uint16_t wrong = 0;
     int object_class = kBackground;  // of the object that it takes when classes are disregarded
   };
+
+  explicit Scorer(int classes);
+
+  // Both in the image's own pixels. `image` breaks ties in confidence, so that the order of calls does not matter.
+  void add(int image, std::span<const Detection> detections, std::span<const Annotation> truth);
+  // Its two halves. The first is most of the work, and changes nothing, so it may run on any thread.
+  std::vector<Outcome> judge(int image, std::span<const Detection> detections, std::span<const Annotation> truth) const;
+  void add_judged(std::span<const Outcome> outcomes, std::span<const Annotation> truth);
+  // Adds what the other ranks have scored.
+  void merge(Ranks& ranks);
+  // Also fills in `findings`, but for its examples.
+  Metrics metrics(ValidationFindings* findings = nullptr) const;
+
+ private:
+  bool is_class(int id) const { return id >= 0 && id < std::ssize(counts_.classes); }
 
   // All take the outcomes most confident first.
   static void score_average_precision(std::span<const Outcome> ranked, std::vector<Scores>& classes);

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "common/boxes.h"
+#include "common/finite.h"
 #include "kernels/math/candidates.h"
 #include "models/graph/graph.h"
 
@@ -26,8 +27,6 @@ struct NmsOptions {
 NmsOptions nms_options(HeadKind head);
 // How a family detects.
 NmsOptions detection_options(HeadKind head);
-
-bool all_finite(std::span<const float> predictions);
 
 // From one image's rows of op::AnchorDecode to its detections, most confident first.
 std::vector<Detection> non_max_suppression(std::span<const float> rows, int classes, const NmsOptions& options);

@@ -22,7 +22,7 @@ Shortlister::Shortlister(Backend& backend, const NmsOptions& options)
       wanted_(Buffer<uint8_t>::of(backend, std::vector<uint8_t>(options.wanted.begin(), options.wanted.end()))),
       summaries_(Buffer<op::Shortlist::Summary>::zeros(backend, kImagesAtOnce)) {}
 
-bool Shortlister::fetch(const Tensor& predictions, const std::function<void(std::vector<BoxCandidate>)>& take) {
+bool Shortlister::fetch(const Tensor& predictions, const std::function<void(Lists)>& take) {
   const Shape& shape = predictions.shape;
   op::Shortlist op{.rows = shape.h * shape.w,
                    .rule = candidate_rule(options_, shape.c - kFirstClass, wanted_.data()),
@@ -36,13 +36,14 @@ bool Shortlister::fetch(const Tensor& predictions, const std::function<void(std:
     op.workspace = at_least(backend_, workspace_, op.workspace_bytes());
     backend_.run(op);
     const std::vector<op::Shortlist::Summary> summaries = summaries_.download();
+    Lists lists;
     for (int64_t image = 0; image < op.images; ++image) {
       finite = finite && summaries[image].finite != 0;
-      std::vector<BoxCandidate> found(summaries[image].count);
+      std::vector<BoxCandidate>& found = lists.emplace_back(summaries[image].count);
       if (!found.empty())
         backend_.download(found.data(), op.candidates + image * op.limit, std::span(found).size_bytes());
-      take(std::move(found));
     }
+    take(std::move(lists));
   }
   return finite;
 }

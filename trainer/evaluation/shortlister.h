@@ -13,8 +13,10 @@ class Shortlister {
  public:
   Shortlister(Backend& backend, const NmsOptions& options);
 
-  // Hands `take` the candidates of each image in turn. Returns whether all of the predictions were finite.
-  bool fetch(const Tensor& predictions, const std::function<void(std::vector<BoxCandidate>)>& take);
+  using Lists = std::vector<std::vector<BoxCandidate>>;  // by image
+
+  // Hands `take` the candidates of a few images at a time. Returns whether all of the predictions were finite.
+  bool fetch(const Tensor& predictions, const std::function<void(Lists)>& take);
 
  private:
   Backend& backend_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/progress.h"
+#include "common/thread_pool.h"
 #include "trainer/distributed/agreement.h"
 #include "trainer/distributed/team.h"
 #include "trainer/evaluation/shortlister.h"
@@ -41,6 +42,53 @@ void keep_if_example(int image, std::span<const Detection> detections, size_t im
     findings.examples.push_back({image, detection});
 }
 
+// Images whose candidates have yet to be scored.
+class Backlog {
+ public:
+  Backlog(const Split& split, int classes, const ValidationOptions& options, Scorer& scorer,
+          ValidationFindings& findings)
+      : split_(split), classes_(classes), options_(options), scorer_(scorer), findings_(findings) {
+    if (options.threads == nullptr) own_threads_.emplace();
+  }
+
+  void add(const Placement& placement, std::vector<BoxCandidate> candidates) {
+    images_.push_back({placement, std::move(candidates)});
+  }
+
+  // Side by side, but they count in order.
+  void score() {
+    (own_threads_ ? *own_threads_ : *options_.threads).for_each(images_.size(), [&](size_t index) {
+      auto& [placement, candidates, detections, outcomes] = images_[index];
+      const LabelledImage& image = split_[placement.image];
+      detections = detections_in(std::move(candidates), classes_, options_);
+      move_into_image(detections, placement, image.width, image.height);
+      outcomes = scorer_.judge(placement.image, detections, image.annotations);
+    });
+    for (const Entry& entry : std::exchange(images_, {})) {
+      const int image = entry.placement.image;
+      scorer_.add_judged(entry.outcomes, split_[image].annotations);
+      keep_if_example(image, entry.detections, split_.size(), findings_);
+      if (options_.on_image) options_.on_image(image, entry.detections);
+    }
+  }
+
+ private:
+  struct Entry {
+    Placement placement;
+    std::vector<BoxCandidate> candidates;
+    std::vector<Detection> detections;
+    std::vector<Scorer::Outcome> outcomes;
+  };
+
+  const Split& split_;
+  int classes_;
+  const ValidationOptions& options_;
+  Scorer& scorer_;
+  ValidationFindings& findings_;
+  std::optional<ThreadPool> own_threads_;
+  std::vector<Entry> images_;
+};
+
 void join_ranks(const Team* team, Scorer& scorer, Validation& result) {
   if (team == nullptr || team->ranks().size() == 1) return;
   scorer.merge(team->ranks());
@@ -65,6 +113,7 @@ Validation validate(Backend& backend, Runner& runner, Parameters& parameters, co
   Scorer scorer(options.match ? options.match->data_classes : options.single_class ? 1 : classes);
   Shortlister shortlister(backend, rule_for_candidates(options));
   Validation result;
+  Backlog backlog(split, classes, options, scorer, result.findings);
   Progress progress("validating", loader.batches());
   int done = 0;
   loader.start();
@@ -74,20 +123,17 @@ Validation validate(Backend& backend, Runner& runner, Parameters& parameters, co
       runner.run(mode, part, parameters,
                  {.settings = options.loss.value_or(LossSettings{}), .record = record.data(), .peers = peers});
       if (stands_in) continue;
-      const bool finite = shortlister.fetch(runner.predictions_on_device(), [&](std::vector<BoxCandidate> candidates) {
-        std::vector<Detection> detections = detections_in(std::move(candidates), classes, options);
-        const LabelledImage& image = split[placement->image];
-        move_into_image(detections, *placement, image.width, image.height);
-        scorer.add(placement->image, detections, image.annotations);
-        keep_if_example(placement->image, detections, split.size(), result.findings);
-        if (options.on_image) options.on_image(placement->image, detections);
-        ++placement;
+      backlog.score();  // while a GPU runs this part
+      const bool finite = shortlister.fetch(runner.predictions_on_device(), [&](Shortlister::Lists lists) {
+        backlog.score();  // so that it stays short however large the batch is
+        for (std::vector<BoxCandidate>& candidates : lists) backlog.add(*placement++, std::move(candidates));
       });
       result.finite = result.finite && finite;
     }
     progress.update(++done);
     if (done < loader.batches() && options.give_up && options.give_up()) return {.complete = false};
   }
+  backlog.score();
   join_ranks(options.team, scorer, result);
   const LossRecord losses = record.get();
   result.metrics = scorer.metrics(&result.findings);

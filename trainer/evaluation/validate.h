@@ -29,6 +29,7 @@ struct ValidationOptions {
   std::function<void(int, std::span<const Detection>)> on_image;
   const Team* team = nullptr;     // each rank scores its share of each batch, and all get the whole result
   std::function<bool()> give_up;  // asked after each batch
+  ThreadPool* threads = nullptr;  // for NMS and matching; by default, a pool of its own
 };
 
 struct Validation {

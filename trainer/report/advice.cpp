@@ -34,7 +34,7 @@ std::string on_tiny_boxes(const RunState& state, const LabelStatistics& labels) 
 }
 
 std::string on_few_updates(const RunState& state, const TrainOptions& options) {
-  const auto updates = state.learner.update.updates;
+  const auto updates = state.learner->update.updates;
   if (state.epochs_done() < options.epochs || state.best.all.map50 >= 0.05 || updates >= 300) return "";
   return fmt::format("mAP50 is near 0, and the weights were updated only {} time{}. Try more --epochs{}.", updates,
                      updates == 1 ? "" : "s", options.weights.empty() ? ", or pretrained --weights" : "");

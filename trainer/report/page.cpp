@@ -29,7 +29,7 @@ std::string figures(const RunState& state, int epochs) {
                     ? fmt::format("{:.{}f}", speed.images_per_second, speed.images_per_second < 100 ? 1 : 0)
                     : "–",
                 "images a second") +
-         figure(name_of(state.precision), with_commas(state.learner.update.skipped) + " updates skipped") + "</div>";
+         figure(name_of(state.precision), with_commas(state.learner->update.skipped) + " updates skipped") + "</div>";
 }
 
 std::string description(const RunState& state, const TrainOptions& options) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "common/finite.h"
 #include "common/random.h"
 #include "common/text.h"
 #include "models/weights/safetensors.h"
@@ -60,11 +61,11 @@ constexpr std::array kParts{
 };
 
 // FNV-1a over the state's bytes and then the tensors' 32-bit words.
-std::string checksum(const Safetensors& file) {
+std::string checksum(const SafetensorsView& file) {
   uint64_t hash = hash_name(file.metadata.at("state"));
   for (const auto& [name, tensor] : file.tensors) {
     hash ^= hash_name(name);
-    for (const float value : tensor.values) hash = (hash ^ std::bit_cast<uint32_t>(value)) * 0x100000001B3;
+    for (const float value : tensor->values) hash = (hash ^ std::bit_cast<uint32_t>(value)) * 0x100000001B3;
   }
   return fmt::format("{:016x}", hash);
 }
@@ -78,46 +79,45 @@ void upgrade_from_version_1(Json& state) {
     epoch.update({{"images_per_second", 0}, {"waiting_share", 0}, {"ended_at", 0}});
 }
 
-void put_tensors(const LearnerState& learner, const std::string& prefix, Safetensors& file) {
-  require(is_finite(learner), "no checkpoint holds a non-finite value");
+void put_tensors(const LearnerState& learner, const std::string& prefix, SafetensorsView& file) {
   for (const Part& part : kParts) {
-    for (const auto& [name, tensor] : learner.*part.tensors)
-      file.tensors[prefix + std::string(part.prefix) + name] = tensor;
+    for (const auto& [name, tensor] : learner.*part.tensors) {
+      require(all_finite(tensor.values), "no checkpoint holds a non-finite value");
+      file.tensors[prefix + std::string(part.prefix) + name] = &tensor;
+    }
   }
 }
 
-void take_tensors(Safetensors& file, const std::string& prefix, LearnerState& learner) {
+LearnerState take_learner(const Json& json, Safetensors& file, const std::string& prefix) {
+  auto learner = json.get<LearnerState>();
   for (const Part& part : kParts) {
     const std::string start = prefix + std::string(part.prefix);
     for (auto& [name, tensor] : file.tensors) {
       if (name.starts_with(start)) std::swap((learner.*part.tensors)[name.substr(start.size())], tensor);
     }
   }
+  return learner;
 }
 
 }  // namespace
 
-bool is_finite(const LearnerState& state) {
-  return std::ranges::all_of(kParts, [&](const Part& part) { return all_finite(state.*part.tensors); });
-}
-
 void write_checkpoint(const std::filesystem::path& path, const RunState& state) {
   Json json = state;
   json["precision"] = name_of(state.precision);
-  json.update(Json(state.learner));
+  json.update(Json(*state.learner));
   const bool with_epoch_start = state.epoch_start && state.epoch_start->is_stored;
   if (with_epoch_start) {
-    json["epoch_start"] = state.epoch_start->learner;
+    json["epoch_start"] = *state.epoch_start->learner;
     json["epoch_start"]["last_update"] = state.epoch_start->last_update;
     json["epoch_start"]["batches_done"] = state.epoch_start->batches_done;
   }
-  Safetensors file{.metadata = {{"yolamp_format", "checkpoint"},
-                                {"yolamp_format_version", std::to_string(kFormatVersion)},
-                                {"state", json.dump(-1, ' ', false, Json::error_handler_t::replace)}}};
-  put_tensors(state.learner, "", file);
-  if (with_epoch_start) put_tensors(state.epoch_start->learner, "epoch_start/", file);
+  SafetensorsView file{.metadata = {{"yolamp_format", "checkpoint"},
+                                    {"yolamp_format_version", std::to_string(kFormatVersion)},
+                                    {"state", json.dump(-1, ' ', false, Json::error_handler_t::replace)}}};
+  put_tensors(*state.learner, "", file);
+  if (with_epoch_start) put_tensors(*state.epoch_start->learner, "epoch_start/", file);
   file.metadata["checksum"] = checksum(file);
-  write_safetensors(path, file);
+  write_view(path, file);
 }
 
 RunState read_checkpoint(const std::filesystem::path& path) {
@@ -130,7 +130,8 @@ RunState read_checkpoint(const std::filesystem::path& path) {
                                                        "reads up to version {}. Resume it with a newer one.",
                                                        path.string(), version, kFormatVersion));
   }
-  if (version < 1 || !file.metadata.contains("state") || file.metadata["checksum"] != checksum(file))
+  if (version < 1 || !file.metadata.contains("state") ||
+      file.metadata["checksum"] != checksum({view_of(file.tensors), file.metadata}))
     fail(ErrorKind::data, "{}: this checkpoint is damaged: its checksum is wrong.", path.string());
   RunState state;
   try {
@@ -138,15 +139,13 @@ RunState read_checkpoint(const std::filesystem::path& path) {
     if (version == 1) upgrade_from_version_1(json);
     json.get_to(state);
     state.precision = precision_named(json.at("precision").get<std::string>());
-    json.get_to(state.learner);
+    state.learner = take_learner(json, file, "");
     if (const auto start = json.find("epoch_start"); start != json.end())
-      state.epoch_start = {start->get<LearnerState>(), start->at("last_update").get<int64_t>(),
+      state.epoch_start = {take_learner(*start, file, "epoch_start/"), start->at("last_update").get<int64_t>(),
                            start->at("batches_done").get<int>(), true};
   } catch (const Json::exception& error) {
     fail(ErrorKind::data, "{}: this checkpoint is damaged: {}.", path.string(), error.what());
   }
-  take_tensors(file, "", state.learner);
-  if (state.epoch_start) take_tensors(file, "epoch_start/", state.epoch_start->learner);
   return state;
 }
 

@@ -17,7 +17,4 @@ void write_checkpoint(const std::filesystem::path& path, const RunState& state);
 // A damaged file, or one from a newer version, is a data error.
 RunState read_checkpoint(const std::filesystem::path& path);
 
-// Whether every tensor is finite, as a checkpoint's must be.
-bool is_finite(const LearnerState& state);
-
 }  // namespace yolamp

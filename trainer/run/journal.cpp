@@ -17,6 +17,7 @@ void Journal::started(const RunState& state, int batches) {
             batches, state.identity.batch_size, state.identity.image_size, options_.workers, folder_.path().string());
   log::info("{:>9} {:>8} {:>8} {:>8} {:>9} {:>7} {:>7} {:>8} {:>7}", "epoch", "box", state.second_term(), "cls",
             "precision", "recall", "mAP50", "mAP50-95", "time");
+  take_over();
   write_reports(state, "running");
 }
 
@@ -27,8 +28,17 @@ void Journal::first_batch(const Batch& batch, const RunState& state) {
 void Journal::epoch_done(const RunState& state, bool validated) {
   if (!writes_) return;
   const int epoch = state.epochs_done() - 1;
-  unsaved_ = true;
-  if (state.best_epoch == epoch) unsaved_best_ = state.weights();
+  const auto note_unsaved = [&] {
+    unsaved_ = true;
+    if (state.best_epoch == epoch) unsaved_best_ = state.learner;
+  };
+  try {
+    take_over();
+  } catch (const Error&) {
+    note_unsaved();  // failed() saves this epoch
+    throw;
+  }
+  note_unsaved();
   const EpochResult& row = state.history.back();
   const Scores& scores = row.scores;
   log::info("{:>9} {:>8.5f} {:>8.5f} {:>8.5f} {:>34} {:>7}{}", fmt::format("{}/{}", epoch, options_.epochs - 1),
@@ -38,37 +48,53 @@ void Journal::epoch_done(const RunState& state, bool validated) {
                       : "",
             format_duration(row.seconds),
             state.precision == DType::f16 ? fmt::format("  loss scale {}", row.loss_scale) : "");
+  writer_.start([this, state] { write_epoch(state); });
+}
 
+void Journal::write_epoch(const RunState& state) {
+  const int epoch = state.epochs_done() - 1;
   // Before the checkpoint, since nothing opens the data again for a run whose checkpoint says that it is finished.
   report_.update(state, state.epochs_done() == options_.epochs || state.out_of_patience ? "finished" : "running");
   if (options_.save_each_epoch) {
     if (options_.save_period > 0 && epoch % options_.save_period == 0)
-      write_weights(folder_.weights(fmt::format("epoch{}", epoch)), state.weights());
+      write_weights_of(*state.learner, state.identity, fmt::format("epoch{}", epoch));
     save(state);
   }
   write_results(state, "running");
 }
 
 void Journal::checkpoint(const RunState& state) {
-  if (options_.save_each_epoch) save(state);
+  if (writes_ && options_.save_each_epoch) writer_.start([this, state] { save(state); });
 }
 
 void Journal::stopped(const RunState& state) {
+  take_over();
   save(state);
   write_reports(state, "stopped");
 }
 
 void Journal::stepped_down(const RunState& last_good) {
+  take_over();
   if (options_.save_each_epoch) save(last_good);
   write_reports(last_good, "running");
+}
+
+void Journal::take_over() {
+  writer_.wait();
+  written_amp_ = amp_;
+}
+
+void Journal::write_weights_of(const LearnerState& learner, const RunIdentity& identity, std::string_view name) const {
+  write_view(folder_.weights(name),
+             WeightsView{learner.average, identity.architecture, identity.names, identity.image_size});
 }
 
 // The checkpoint comes last, so that whatever it takes as saved has been.
 void Journal::save(const RunState& state) {
   if (!writes_) return;
-  if (unsaved_best_) write_weights(folder_.weights("best"), *unsaved_best_);
+  if (unsaved_best_) write_weights_of(**unsaved_best_, state.identity, "best");
   unsaved_best_.reset();
-  if (has_begun(state)) write_weights(folder_.weights("last"), state.weights());
+  if (has_begun(state)) write_weights_of(*state.learner, state.identity, "last");
   folder_.keep_checkpoint();
   write_checkpoint(folder_.checkpoint(), state);
   unsaved_ = false;
@@ -82,7 +108,7 @@ void Journal::write_reports(const RunState& state, std::string_view status, std:
 
 void Journal::write_results(const RunState& state, std::string_view status) const {
   folder_.write_results(state);
-  if (!amp_.candidates.empty()) folder_.write_amp(amp_);  // else the self-check was cut short
+  if (!written_amp_.candidates.empty()) folder_.write_amp(written_amp_);  // else the self-check was cut short
   folder_.write_summary(state, status);
 }
 
@@ -97,6 +123,7 @@ void Journal::replicas(int ranks, int realigned_epochs) {
 }
 
 void Journal::finished(const RunState& state) {
+  take_over();
   if (unsaved_) save(state);
   write_reports(state, "finished");
   if (state.out_of_patience)
@@ -106,6 +133,12 @@ void Journal::finished(const RunState& state) {
 
 void Journal::failed(const RunState& last_good, const Error& error) {
   try {
+    writer_.wait();
+  } catch (const Error& earlier) {
+    log::warn("{}", earlier.what());
+  }
+  try {
+    take_over();
     save(last_good);
     const ErrorKind kind = error.kind();
     write_reports(last_good,

@@ -6,9 +6,9 @@
 
 namespace yolamp {
 
-Pacer::Due Pacer::poll() {
+Pacer::Due Pacer::poll(double seconds_to_save) {
   // If we go on, the next chance to stop comes a step from now.
-  stop::set_time_to_save(2 * (std::exchange(since_poll_, {}).seconds() + save_seconds_));
+  stop::set_time_to_save(2 * (std::exchange(since_poll_, {}).seconds() + seconds_to_save));
   constexpr std::string_view kCheckpoint = "checkpoint";
   const std::string mine = stop::requested()                    ? stop::cause()
                            : since_save_.seconds() >= interval_ ? std::string(kCheckpoint)
@@ -23,11 +23,6 @@ Pacer::Due Pacer::poll() {
     }
   }
   return due;
-}
-
-void Pacer::saved(double seconds_taken) {
-  save_seconds_ = seconds_taken;
-  since_save_ = since_poll_ = {};
 }
 
 }  // namespace yolamp

@@ -13,14 +13,15 @@ class Pacer {
   // `interval` is the seconds between checkpoints.
   Pacer(Ranks& ranks, double interval) : ranks_(ranks), interval_(interval) {}
 
-  Due poll();
-  void saved(double seconds_taken);
+  // `seconds_to_save` is how long a save would take from now.
+  Due poll(double seconds_to_save);
+  // A save has begun.
+  void saved() { since_save_ = since_poll_ = {}; }
 
  private:
   Ranks& ranks_;
   double interval_;
   Stopwatch since_poll_, since_save_;
-  double save_seconds_ = 0;
 };
 
 }  // namespace yolamp

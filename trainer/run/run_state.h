@@ -3,6 +3,7 @@
 #include <chrono>
 #include <optional>
 
+#include "common/shared.h"
 #include "models/weights/weights_file.h"
 #include "trainer/amp/report.h"
 #include "trainer/evaluation/validate.h"
@@ -44,17 +45,17 @@ struct RunIdentity {
 
 // Where this process began an epoch, or went on with it.
 struct EpochStart {
-  LearnerState learner;
+  Shared<LearnerState> learner;
   int64_t last_update = -1;
   int batches_done = 0;
   // Where a run promises the same bits, a step down must not depend on where it was resumed, so checkpoints hold this.
   bool is_stored = false;
 };
 
-// A run between two batches: what a checkpoint holds.
+// A run between two batches: what a checkpoint holds. A copy shares the tensors.
 struct RunState {
   RunIdentity identity;
-  LearnerState learner;
+  Shared<LearnerState> learner;
   DType precision = DType::f32;
   std::vector<AmpEvent> events;
   std::string device;  // the latest, with the time that its self-check took
@@ -79,7 +80,7 @@ struct RunState {
   // The loss term between the box's and the classes'.
   std::string_view second_term() const { return identity.anchor_free ? "dfl" : "obj"; }
   // The EMA, as a weights file holds it.
-  Weights weights() const { return {learner.average, identity.architecture, identity.names, identity.image_size}; }
+  Weights weights() const { return {learner->average, identity.architecture, identity.names, identity.image_size}; }
 };
 
 // Where it goes on: "epoch 3", or "epoch 3, batch 17".

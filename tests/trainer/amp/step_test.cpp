@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "common/random.h"
+#include "common/thread_pool.h"
 #include "kernels/device.h"
 #include "models/graph/architecture.h"
 #include "tests/support/support.h"
@@ -114,6 +115,24 @@ TEST_F(SmallStep, PendingGradientsSurviveAChangeOfScaleAndRememberAnOverflow) {
   Learner restored(*backend, layout, overflowed, {.precision = DType::f16});
   restored.update({});
   EXPECT_EQ(restored.status().skipped, 1);
+}
+
+TEST_F(SmallStep, AStateReadOverAnOlderOneKeepsNothingOfIt) {
+  Learner learner(*backend, layout, start, {.loss = kGenericLoss});
+  learner.accumulate(input_of(batch));
+  LearnerState reused = learner.state();
+  ASSERT_FALSE(reused.gradients.empty() || reused.staged_statistics.empty());
+  learner.update({.learning_rates = {0.01F, 0.01F, 0.01F}, .momentum = 0.9F});
+  ThreadPool threads(3);
+  std::vector<float> staging;
+  learner.read_state(reused, staging, threads);
+  const LearnerState fresh = learner.state();
+  EXPECT_TRUE(reused.model == fresh.model && reused.average == fresh.average);
+  EXPECT_TRUE(same_values(reused.first_moments, fresh.first_moments));
+  EXPECT_TRUE(reused.gradients.empty() && reused.staged_statistics.empty());
+  EXPECT_TRUE(reused.is_finite(threads));
+  reused.first_moments.rbegin()->second.values.back() = INFINITY;
+  EXPECT_FALSE(reused.is_finite(threads));
 }
 
 TEST_F(SmallStep, AnOverflowChangesNothingButTheScale) {
