@@ -1,7 +1,9 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
+#include "kernels/math/batch_norm.h"
 #include "kernels/tensor.h"
 
 namespace yolamp {
@@ -53,6 +55,8 @@ struct ConvOperands {
   void* output = nullptr;
   float* bias = nullptr;
   void* workspace = nullptr;  // 256-byte aligned, like `input`, `weights` and `output`
+  // Only if takes_statistics(): filled as op::BatchStatistics would from `output`, without peers.
+  std::optional<ChannelStatistics> statistics;
 };
 
 class Convolution {
@@ -62,6 +66,8 @@ class Convolution {
   // Of the engine in use, so tune() and reject_engine() may change it.
   virtual size_t workspace_bytes() const = 0;
   virtual void run(const ConvOperands& operands) = 0;
+  // Whether this forward pass can measure its output as it makes it, which saves a pass over memory.
+  virtual bool takes_statistics() const { return false; }
 
   virtual std::string engine() const = 0;
   // Times the best few engines on memory of its own and keeps the fastest, where timing may decide.

@@ -48,19 +48,33 @@ class WidenedConvolution final : public Convolution {
   size_t input_ = 0, weights_ = 0, output_ = 0;
 };
 
-// Null for what our kernels do not do: groups, dilation, and processors without wide vectors.
+// Every tile reads all the weights, from the second-level cache at worst. With AVX-512 a tile has more pixels than
+// there are registers for their addresses, which only the stem does without.
+bool narrow_is_faster(const ConvSpec& spec, int lanes) {
+  if (spec.pass != ConvPass::forward || spec.weights().elements() > 32768) return false;
+  return lanes == 8 || (spec.input.c == 3 && spec.geometry.stride == 2);
+}
+
+// oneDNN's forward pass is near the processor's peak, but for wide strided layers with AVX2. It is also better where a
+// tile is only one vector wide.
+bool direct_is_faster(const ConvSpec& spec, int lanes) {
+  if (spec.dtype != DType::f32) return true;
+  if (spec.pass == ConvPass::weight_gradient) return std::max(spec.input.c, spec.output_channels) > lanes;
+  if (std::min(spec.input.c, spec.output_channels) <= lanes) return false;
+  return spec.pass == ConvPass::forward ? lanes == 8 && spec.geometry.stride > 1 : lanes == 16;
+}
+
+// Null where oneDNN is faster, and for what our kernels do not do: groups, dilation, and processors without wide
+// vectors.
 std::unique_ptr<Convolution> make_direct_convolution(const ConvSpec& spec, const Tiles& kernels) {
   if (spec.geometry.groups > 1 || spec.geometry.dilation > 1 || kernels.lanes < 8) return nullptr;
+  if (narrow_is_faster(spec, kernels.lanes)) {
+    if (std::unique_ptr<Convolution> narrow = make_direct_narrow(spec, kernels)) return narrow;
+  }
+  if (!direct_is_faster(spec, kernels.lanes)) return nullptr;
   if (spec.pass == ConvPass::weight_gradient) return make_direct_weight_gradient(spec, kernels);
   if (spec.pass == ConvPass::input_gradient && spec.input.c % kChannelAlignment != 0) return nullptr;
   return make_direct_product(spec, kernels);
-}
-
-// oneDNN's forward pass is near the processor's peak, and it is better where a tile is only one vector wide.
-bool direct_is_faster(const ConvSpec& spec, int lanes) {
-  if (spec.dtype != DType::f32) return spec.dtype == DType::f16 || !has_bf16_arithmetic();
-  if (spec.pass == ConvPass::weight_gradient) return std::max(spec.input.c, spec.output_channels) > lanes;
-  return spec.pass == ConvPass::input_gradient && lanes == 16 && std::min(spec.input.c, spec.output_channels) > lanes;
 }
 
 }  // namespace
@@ -70,7 +84,7 @@ std::unique_ptr<Convolution> make_convolution(const ConvSpec& spec) {
   std::unique_ptr<Convolution> convolution = kernels.lanes >= 8 ? make_direct_depthwise(spec) : nullptr;
   const bool native_bf16 = spec.dtype == DType::bf16 && has_bf16_arithmetic();
   if (!convolution && !native_bf16) convolution = make_winograd_convolution(spec);
-  if (!convolution && direct_is_faster(spec, kernels.lanes)) convolution = make_direct_convolution(spec, kernels);
+  if (!convolution && !native_bf16) convolution = make_direct_convolution(spec, kernels);
   if (!convolution) convolution = make_dnnl_convolution(spec);
   if (convolution) return convolution;
   if (spec.dtype == DType::f32) fail(ErrorKind::device, "oneDNN cannot run {}.", to_string(spec));

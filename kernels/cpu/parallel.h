@@ -11,6 +11,18 @@ void parallel_for(int64_t count, int64_t grain, const std::function<void(int64_t
 
 int thread_count();
 
+// While it lives, thread_count() is 1 for the thread that made it.
+class OneThread {
+ public:
+  OneThread();
+  ~OneThread();
+  OneThread(const OneThread&) = delete;
+  OneThread& operator=(const OneThread&) = delete;
+
+ private:
+  int before_ = thread_count();
+};
+
 // Calls body(task, thread) for each task, with `thread` below `threads`, for work that needs scratch memory.
 void parallel_tasks(int64_t tasks, int threads, const std::function<void(int64_t, int)>& body);
 

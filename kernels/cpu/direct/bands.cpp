@@ -26,7 +26,7 @@ std::span<const std::byte> Bands::share_of(const void* tensor, size_t bytes, int
   return {static_cast<const std::byte*>(tensor) + first * row_bytes, std::min(band_rows_, rows_ - first) * row_bytes};
 }
 
-size_t Bands::stage(const Tiles& tiles, const void* source, int64_t band, float* staging, const float** corners) const {
+const float* Bands::stage(const Tiles& tiles, const void* source, int64_t band, float* staging) const {
   const Shape& shape = windows_.source;
   const int64_t first = band * band_rows_;
   const int64_t end = std::min(rows_, first + band_rows_);
@@ -45,11 +45,15 @@ size_t Bands::stage(const Tiles& tiles, const void* source, int64_t band, float*
                     inside, inside, to + left);
     std::fill(to + left + inside, to + pitch, 0.F);
   }
-  const float* base = in_place_ ? static_cast<const float*>(source) + top * pitch : staging;
+  return in_place_ ? static_cast<const float*>(source) + top * pitch : staging;
+}
+
+size_t Bands::stage(const Tiles& tiles, const void* source, int64_t band, float* staging, const float** corners) const {
+  const float* base = stage(tiles, source, band, staging);
   const int64_t step = offset(0, windows_.step);
   size_t count = 0;
-  for (int64_t row = first; row < end; ++row) {
-    const float* corner = base + (padded_row(row) - top) * pitch;
+  for (int64_t row = band * band_rows_; row < std::min(rows_, (band + 1) * band_rows_); ++row) {
+    const float* corner = base + row_offset(band, row);
     for (int x = 0; x < windows_.grid_w; ++x) corners[count++] = corner + x * step;
   }
   return count;

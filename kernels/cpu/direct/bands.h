@@ -33,7 +33,13 @@ class Bands {
   // About what `band` touches of a tensor that the grid covers; nothing past the last band.
   std::span<const std::byte> share_of(const void* tensor, size_t bytes, int64_t band) const;
 
-  // Fills `corners` with the window of each point of the band, and returns how many there are.
+  // Returns the corner of the band's first window.
+  const float* stage(const Tiles& tiles, const void* source, int64_t band, float* staging) const;
+  // From there to the corner of the first window of `row`, which is counted through all images.
+  int64_t row_offset(int64_t band, int64_t row) const {
+    return (padded_row(row) - padded_row(band * band_rows_)) * offset(1, 0);
+  }
+  // Also fills `corners` with the window of each point of the band, and returns how many there are.
   size_t stage(const Tiles& tiles, const void* source, int64_t band, float* staging, const float** corners) const;
 
  private:

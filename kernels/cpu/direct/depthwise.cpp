@@ -5,6 +5,7 @@
 
 #include "kernels/cpu/direct/passes.h"
 #include "kernels/cpu/kernels.h"
+#include "kernels/cpu/moments.h"
 #include "kernels/cpu/parallel.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -28,48 +29,46 @@ std::array<const T*, 3> rows_around(const void* tensor, const Shape& shape, int6
 }
 
 // `taps` is (3, 3, channels), and then the bias.
-void filter_rows(const ConvSpec& spec, const void* source, const float* taps, const void* zeros, void* destination,
-                 int64_t begin, int64_t end) {
+void filter_row(const ConvSpec& spec, const void* source, const float* taps, const void* zeros, void* destination,
+                int64_t row) {
   const int64_t channels = spec.input.c;
   const int64_t length = spec.input.w * channels;
   const bool accumulate = spec.accumulate && spec.pass == ConvPass::input_gradient;
   with_vectors(spec.dtype, channels, [&]<class D, class T>(D d, T) {
-    for (int64_t row = begin; row < end; ++row) {
-      const auto [above, middle, below] = rows_around<T>(source, spec.input, row, zeros);
-      T* result = static_cast<T*>(destination) + row * length;
-      int64_t ahead = length;
-      for (int64_t c = 0; c < channels; c += lanes(d)) {
-        const float* tap = taps + c;
-        const auto w0 = load(d, tap);
-        const auto w1 = load(d, tap + channels);
-        const auto w2 = load(d, tap + 2 * channels);
-        const auto w3 = load(d, tap + 3 * channels);
-        const auto w4 = load(d, tap + 4 * channels);
-        const auto w5 = load(d, tap + 5 * channels);
-        const auto w6 = load(d, tap + 6 * channels);
-        const auto w7 = load(d, tap + 7 * channels);
-        const auto w8 = load(d, tap + 8 * channels);
-        const auto bias = load(d, tap + 9 * channels);
-        // The sums so far of the outputs to the left of the column being read, and at it.
-        auto left = bias;
-        auto here = bias;
-        for (int64_t at = c; at < length; at += channels, ahead += lanes(d)) {
-          // The next rows, in the order of memory, which this sweep does not keep to.
-          __builtin_prefetch(below + ahead);
-          __builtin_prefetch(result + ahead, 1);
-          const auto top = load(d, above + at);
-          const auto centre = load(d, middle + at);
-          const auto bottom = load(d, below + at);
-          const auto done = hn::MulAdd(w8, bottom, hn::MulAdd(w5, centre, hn::MulAdd(w2, top, left)));
-          left = hn::MulAdd(w7, bottom, hn::MulAdd(w4, centre, hn::MulAdd(w1, top, here)));
-          here = hn::MulAdd(w6, bottom, hn::MulAdd(w3, centre, hn::MulAdd(w0, top, bias)));
-          if (at == c) continue;
-          T* place = result + at - channels;
-          store(accumulate ? hn::Add(done, load(d, place)) : done, d, place);
-        }
-        T* last = result + length - channels + c;
-        store(accumulate ? hn::Add(left, load(d, last)) : left, d, last);
+    const auto [above, middle, below] = rows_around<T>(source, spec.input, row, zeros);
+    T* result = static_cast<T*>(destination) + row * length;
+    int64_t ahead = length;
+    for (int64_t c = 0; c < channels; c += lanes(d)) {
+      const float* tap = taps + c;
+      const auto w0 = load(d, tap);
+      const auto w1 = load(d, tap + channels);
+      const auto w2 = load(d, tap + 2 * channels);
+      const auto w3 = load(d, tap + 3 * channels);
+      const auto w4 = load(d, tap + 4 * channels);
+      const auto w5 = load(d, tap + 5 * channels);
+      const auto w6 = load(d, tap + 6 * channels);
+      const auto w7 = load(d, tap + 7 * channels);
+      const auto w8 = load(d, tap + 8 * channels);
+      const auto bias = load(d, tap + 9 * channels);
+      // The sums so far of the outputs to the left of the column being read, and at it.
+      auto left = bias;
+      auto here = bias;
+      for (int64_t at = c; at < length; at += channels, ahead += lanes(d)) {
+        // The next rows, in the order of memory, which this sweep does not keep to.
+        __builtin_prefetch(below + ahead);
+        __builtin_prefetch(result + ahead, 1);
+        const auto top = load(d, above + at);
+        const auto centre = load(d, middle + at);
+        const auto bottom = load(d, below + at);
+        const auto done = hn::MulAdd(w8, bottom, hn::MulAdd(w5, centre, hn::MulAdd(w2, top, left)));
+        left = hn::MulAdd(w7, bottom, hn::MulAdd(w4, centre, hn::MulAdd(w1, top, here)));
+        here = hn::MulAdd(w6, bottom, hn::MulAdd(w3, centre, hn::MulAdd(w0, top, bias)));
+        if (at == c) continue;
+        T* place = result + at - channels;
+        store(accumulate ? hn::Add(done, load(d, place)) : done, d, place);
       }
+      T* last = result + length - channels + c;
+      store(accumulate ? hn::Add(left, load(d, last)) : left, d, last);
     }
   });
 }
@@ -135,7 +134,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace yolamp::cpu {
 
-HWY_EXPORT(filter_rows);
+HWY_EXPORT(filter_row);
 HWY_EXPORT(correlate_rows);
 
 namespace {
@@ -155,10 +154,12 @@ class DepthwiseConvolution final : public Convolution {
     zeros_ = layout_.add(row_bytes_);
     const int64_t tables = spec.pass == ConvPass::weight_gradient ? ceil_div(rows_, grain_) : 1;
     tables_ = layout_.add(tables * table_size_ * sizeof(float));
+    moments_ = Moments(spec, ceil_div(rows_, grain_), layout_);
   }
 
   size_t workspace_bytes() const override { return layout_.bytes(); }
   std::string engine() const override { return "direct depthwise"; }
+  bool takes_statistics() const override { return spec_.pass == ConvPass::forward; }
 
   void run(const ConvOperands& operands) override {
     std::fill_n(workspace_part<std::byte>(operands, zeros_), row_bytes_, std::byte{0});
@@ -188,8 +189,13 @@ class DepthwiseConvolution final : public Convolution {
     void* destination = forward ? operands.output : operands.input;
     const void* zeros = workspace_part(operands, zeros_);
     parallel_for(rows_, grain_, [&](int64_t begin, int64_t end) {
-      HWY_DYNAMIC_DISPATCH(filter_rows)(spec_, source, taps, zeros, destination, begin, end);
+      moments_.begin(operands, begin / grain_);
+      for (int64_t row = begin; row < end; ++row) {
+        HWY_DYNAMIC_DISPATCH(filter_row)(spec_, source, taps, zeros, destination, row);
+        moments_.add(operands, begin / grain_, row * spec_.input.w, spec_.input.w);
+      }
     });
+    moments_.finish(operands);
   }
 
   void correlate(const ConvOperands& operands) const {
@@ -216,6 +222,7 @@ class DepthwiseConvolution final : public Convolution {
   size_t row_bytes_;
   WorkspaceLayout layout_;
   size_t zeros_ = 0, tables_ = 0;
+  Moments moments_;
 };
 
 }  // namespace

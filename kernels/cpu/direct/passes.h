@@ -8,6 +8,8 @@ namespace yolamp::cpu {
 // The forward pass, or the input's gradient.
 std::unique_ptr<Convolution> make_direct_product(const ConvSpec& spec, const Tiles& tiles);
 std::unique_ptr<Convolution> make_direct_weight_gradient(const ConvSpec& spec, const Tiles& tiles);
+// The forward pass. Null unless the output's channels fill whole tiles, and its rows at least one.
+std::unique_ptr<Convolution> make_direct_narrow(const ConvSpec& spec, const Tiles& tiles);
 // Any pass. Null unless it is depthwise and 3x3, and keeps the size.
 std::unique_ptr<Convolution> make_direct_depthwise(const ConvSpec& spec);
 

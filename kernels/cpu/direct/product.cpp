@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "kernels/cpu/direct/passes.h"
+#include "kernels/cpu/moments.h"
 #include "kernels/cpu/parallel.h"
 
 namespace yolamp::cpu {
@@ -77,10 +78,12 @@ class DirectProduct final : public Convolution {
     kept_corners_ = scratch_.add(bands_.max_points() * sizeof(float*));
     destinations_ = scratch_.add(bands_.max_points() * sizeof(int64_t));
     first_scratch_ = layout_.add(threads_ * scratch_.bytes());
+    moments_ = Moments(spec, bands_.count(), layout_);
   }
 
   size_t workspace_bytes() const override { return layout_.bytes(); }
   std::string engine() const override { return "direct"; }
+  bool takes_statistics() const override { return forward_; }
 
   void run(const ConvOperands& operands) override {
     parallel_tasks(std::ssize(panels_), threads_, [&](int64_t panel, int thread) {
@@ -88,6 +91,7 @@ class DirectProduct final : public Convolution {
                : pack_gradient(operands, panels_[panel]);
     });
     parallel_tasks(bands_.count(), threads_, [&](int64_t band, int thread) { run_band(operands, band, thread); });
+    moments_.finish(operands);
   }
 
  private:
@@ -165,6 +169,8 @@ class DirectProduct final : public Convolution {
                          .upcoming = upcoming.share(call++, phases_.size() * panels_.size())});
       }
     }
+    moments_.begin(operands, band);
+    moments_.add(operands, band, bands_.first_point(band), static_cast<int64_t>(points));
   }
 
   ConvSpec spec_;
@@ -179,6 +185,7 @@ class DirectProduct final : public Convolution {
   int64_t depth_;                     // of the packed weights, over all phases
   WorkspaceLayout layout_, scratch_;  // the second is each thread's
   size_t first_scratch_ = 0, staging_ = 0, corners_ = 0, kept_corners_ = 0, destinations_ = 0;
+  Moments moments_;
 };
 
 }  // namespace

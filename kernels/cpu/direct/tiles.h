@@ -27,6 +27,22 @@ struct Upcoming {
   }
 };
 
+// Fetches a stretch of memory in even steps.
+class Fetcher {
+ public:
+  Fetcher(std::span<const std::byte> bytes, int64_t steps)
+      : next_(bytes.data()), step_(ceil_div<int64_t>(std::ssize(bytes), steps * kLine) * kLine) {}
+
+  [[gnu::always_inline]] void step() {
+    for (const std::byte* end = next_ + step_; next_ < end; next_ += kLine) __builtin_prefetch(next_, 0, 2);
+  }
+
+ private:
+  static constexpr int64_t kLine = 64;
+  const std::byte* next_;
+  int64_t step_;
+};
+
 // For each pixel: output = sum over the runs of window[k] * weights[k], plus the bias.
 struct PanelProduct {
   std::span<const float* const> windows;

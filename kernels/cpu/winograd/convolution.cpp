@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "kernels/cpu/moments.h"
 #include "kernels/cpu/parallel.h"
 #include "kernels/cpu/winograd/stages.h"
 
@@ -51,10 +52,14 @@ class WinogradConvolution final : public Convolution {
         shares_(of_weights() ? static_cast<int>(std::min<int64_t>(threads_, blocks_)) : 1),
         weights_(share_, of_weights() ? source_.c : other_.c, of_weights() ? other_.c : source_.c, stages.lanes),
         source_planes_(scratch_, source_.c, block_, stages.lanes),
-        other_planes_(scratch_, other_.c, block_, stages.lanes) {}
+        other_planes_(scratch_, other_.c, block_, stages.lanes) {
+    layout_.add(scratch_of(threads_));
+    moments_ = Moments(spec, blocks_, layout_);
+  }
 
-  size_t workspace_bytes() const override { return scratch_of(threads_); }
+  size_t workspace_bytes() const override { return layout_.bytes(); }
   std::string engine() const override { return "winograd"; }
+  bool takes_statistics() const override { return spec_.pass == ConvPass::forward; }
   void run(const ConvOperands& operands) override {
     of_weights() ? take_weight_gradient(operands) : convolve(operands);
   }
@@ -101,7 +106,25 @@ class WinogradConvolution final : public Convolution {
       stages_.transform_inputs(from, inputs);
       stages_.multiply(inputs, weights, outputs, from.count, other_.c, {ahead(from, 1), ahead(to, 0)});
       stages_.store_outputs(outputs, to, spec_.accumulate);
+      if (operands.statistics) measure(operands, block, to);
     });
+    moments_.finish(operands);
+  }
+
+  // Tiles that lie side by side cover a stretch of each of their rows.
+  void measure(const ConvOperands& operands, int64_t block, const TileRange& tiles) const {
+    const Shape& shape = tiles.shape;
+    const int64_t across = ceil_div(shape.w, kTile);
+    const int64_t down = ceil_div(shape.h, kTile);
+    const int64_t end = tiles.first + tiles.count;
+    moments_.begin(operands, block);
+    for (int64_t strip = tiles.first / across; strip * across < end; ++strip) {
+      const int64_t left = std::max<int64_t>(0, tiles.first - strip * across) * kTile;
+      const int64_t right = std::min<int64_t>(shape.w, (end - strip * across) * kTile);
+      const int64_t top = strip % down * kTile;
+      for (int64_t y = top; y < std::min<int64_t>(shape.h, top + kTile); ++y)
+        moments_.add(operands, block, (strip / down * shape.h + y) * shape.w + left, right - left);
+    }
   }
 
   // Each share of the blocks has sums of its own, which are added in order.
@@ -136,8 +159,9 @@ class WinogradConvolution final : public Convolution {
   int block_;
   int64_t blocks_;
   int shares_;
-  WorkspaceLayout share_, scratch_;  // the second is each thread's
+  WorkspaceLayout layout_, share_, scratch_;  // the last is each thread's
   PlaneSpace weights_, source_planes_, other_planes_;
+  Moments moments_;
 };
 
 }  // namespace

@@ -75,22 +75,6 @@ HWY_NOINLINE void product_tile(const Product& product) {
   }
 }
 
-// Fetches a stretch of memory in even steps.
-class Fetcher {
- public:
-  Fetcher(std::span<const std::byte> bytes, int64_t steps)
-      : next_(bytes.data()), step_(ceil_div<int64_t>(std::ssize(bytes), steps * kLine) * kLine) {}
-
-  HWY_INLINE void step() {
-    for (const std::byte* end = next_ + step_; next_ < end; next_ += kLine) __builtin_prefetch(next_, 0, 2);
-  }
-
- private:
-  static constexpr int64_t kLine = 64;
-  const std::byte* next_;
-  int64_t step_;
-};
-
 // sums(vector, row) for `rows` rows and `channels` along the vectors.
 template <bool kAlongLanes>
 void plane_products(const Planes& scalars, const Planes& vectors, const Planes& sums, int rows, int channels, int depth,
