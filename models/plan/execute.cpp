@@ -144,6 +144,7 @@ std::vector<Tensor> Binding::parameter_gradients(const Step& step) const {
 std::vector<Tensor> Binding::outputs(const Step& step) const {
   std::vector<Tensor> tensors = parameter_gradients(step);
   for (const View view : step.writes) {
+    if (step.kind == StepKind::convolution && view != step.writes[0]) continue;
     if (view && schedule.slots[view.slot].dtype != DType::u8) tensors.push_back(tensor(view));
   }
   return tensors;
@@ -155,20 +156,30 @@ size_t workspace_bytes(Backend& backend, const Graph& graph, const Schedule& sch
   return backend.workspace_bytes(attention_spec(graph, schedule, step));
 }
 
+bool is_fused(Backend& backend, const Binding& binding, const Step& step) {
+  if (step.partner < 0 || binding.loss.shared_statistics) return false;
+  const Step& producer = step.kind == StepKind::convolution ? step : binding.schedule.steps[step.partner];
+  return backend.convolution(producer.convolution).takes_statistics();
+}
+
 void execute(Backend& backend, const Binding& binding, const Step& step, void* workspace) {
   const StepOperands at(binding, step);
   const Node& node = at.node();
   const bool has_anchors = binding.parameters.layout().graph().head.has_anchors();
   const op::Peers norm_peers = binding.loss.shared_statistics ? binding.loss.peers : op::Peers{};
+  const bool fused = is_fused(backend, binding, step);
   switch (step.kind) {
     case StepKind::scale_images:
       backend.run(op::ScaleImages{at.read(0), at.write(0)});
       break;
-    case StepKind::convolution:
-      backend.convolution(step.convolution).run(at.convolution(workspace));
+    case StepKind::convolution: {
+      ConvOperands operands = at.convolution(workspace);
+      if (fused) operands.statistics = StepOperands(binding, binding.schedule.steps[step.partner]).statistics();
+      backend.convolution(step.convolution).run(operands);
       break;
+    }
     case StepKind::batch_statistics:
-      backend.run(op::BatchStatistics{at.read(0), at.statistics(), norm_peers});
+      if (!fused) backend.run(op::BatchStatistics{at.read(0), at.statistics(), norm_peers});
       break;
     case StepKind::norm_act:
       backend.run(op::NormAct{at.read(0), at.norm(), node.activation, at.read(2), at.write(0), at.write(1)});

@@ -25,11 +25,14 @@ struct Binding {
   Tensor tensor(View view) const;
   // The gradients that a step adds to.
   std::vector<Tensor> parameter_gradients(const Step& step) const;
-  // Those, and every other floating-point tensor that it writes.
+  // Those, and every other floating-point tensor that it writes. Statistics count as their own step's, fused or not.
   std::vector<Tensor> outputs(const Step& step) const;
 };
 
 size_t workspace_bytes(Backend& backend, const Graph& graph, const Schedule& schedule, const Step& step);
+
+// Whether `step` is a convolution that also takes its output's statistics, or the step that this leaves nothing to do.
+bool is_fused(Backend& backend, const Binding& binding, const Step& step);
 
 void execute(Backend& backend, const Binding& binding, const Step& step, void* workspace);
 

@@ -68,6 +68,16 @@ class Scheduler {
     schedule_.steps.push_back({StepKind::convolution, node, std::move(reads), std::move(writes), spec});
   }
 
+  void emit_statistics(int node, View input, View statistics) {
+    emit(StepKind::batch_statistics, node, {input}, {statistics});
+    const int index = static_cast<int>(schedule_.steps.size()) - 1;
+    Step& before = schedule_.steps[index - 1];
+    if (before.kind != StepKind::convolution || before.writes[0] != input) return;
+    before.writes.push_back(statistics);
+    before.partner = index;
+    schedule_.steps[index].partner = index - 1;
+  }
+
   // Calls visit(input, its part of `whole`) for each input of a concatenation.
   template <class Visit>
   void for_each_part(int node, View whole, Visit visit) {
@@ -127,7 +137,7 @@ class Scheduler {
         // The anchor-free families freeze a layer's statistics with it, which we can where no gradient passes through.
         if (training_ && (value.wants_gradient || graph_.head.has_anchors())) {
           value.saved = new_slot({{1, 1, 2, shapes_[node].c}, DType::f32, Slot::Content::statistics});
-          emit(StepKind::batch_statistics, node, {input(0)}, {value.saved});
+          emit_statistics(node, input(0), value.saved);
         }
         emit(StepKind::norm_act, node, {input(0), value.saved, input(1)}, {value.home, take_slice()});
         break;

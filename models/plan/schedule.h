@@ -45,7 +45,8 @@ struct View {
 // With what each reads and writes, in order; "?" marks what may be absent.
 enum class StepKind {
   scale_images,  // images -> input
-  convolution,   // forward: input -> output; input_gradient: output, input? -> input; weight_gradient: output, input
+  // forward: input -> output, statistics?; input_gradient: output, input? -> input; weight_gradient: output, input
+  convolution,
   batch_statistics,    // input -> statistics
   norm_act,            // input, statistics?, residual? -> output, copy?
   norm_act_backward,   // input, statistics, grad_output, extra? -> grad_input
@@ -68,6 +69,9 @@ struct Step {
   std::vector<View> writes;
   ConvSpec convolution;
   bool predicts = true;  // loss: false for the branch of a twin head that serves training alone
+  // Of a forward convolution and the batch_statistics of its output, the other's index. Where the backend can, the
+  // first does the work of both: see is_fused().
+  int partner = -1;
 
   // "conv_wgrad", "norm_act", ...
   std::string_view name() const;

@@ -152,6 +152,32 @@ TEST_P(AnyPlan, SharingOneArenaChangesNoBit) {
   }
 }
 
+TEST_F(Plan, StatisticsAreTheSameFromAConvolutionAsFromTheirOwnStep) {
+  const ParameterLayout layout(graph_, cpu_->image_channels());
+  const Shape images{2, 64, 64, 3};
+  std::vector<uint8_t> pixels(images.elements());
+  for (size_t i = 0; i < pixels.size(); ++i) pixels[i] = pixels_[i % (pixels_.size() - 1)];
+  int fused = 0;
+  const auto tensors_after = [&](bool shared_statistics) {
+    Parameters parameters(*cpu_, layout, tensors_, DType::f32);
+    const auto gradients = Buffer<float>::zeros(*cpu_, layout.size(ParameterLayout::Array::trainable_values));
+    const auto record = Buffer<LossRecord>::zeros(*cpu_, 1);
+    const auto scale = Buffer<float>::single(*cpu_, 1);
+    Runner(*cpu_, layout, {.checked = true})
+        .run(Mode::training, {images, pixels, targets_, offsets_}, parameters,
+             {kGains, record.data(), gradients.data(), scale.data(), {}, shared_statistics},
+             [&](const Step& each, const Binding& binding) { fused += is_fused(*cpu_, binding, each) ? 1 : 0; });
+    return parameters.download();
+  };
+  const NamedTensors separate = tensors_after(true);
+  EXPECT_EQ(fused, 0);
+  for (const auto& [name, tensor] : tensors_after(false)) {
+    if (name.find("running_") == std::string::npos) continue;
+    EXPECT_LT(relative_error(tensor.values, separate.at(name).values), 1e-5) << name;
+  }
+  EXPECT_TRUE(fused > 0 || cpu_->description().find("AVX") == std::string::npos);
+}
+
 TEST_F(Plan, FreezingLeavesTheOtherGradientsAsTheyWere) {
   const Result whole = step(tensors_, kGains);
   const Result partial = step(tensors_, kGains, {.checked = true}, DType::f32, {0, 1, 5});

@@ -72,6 +72,8 @@ StepRig::StepRig(Backend& backend, const ParameterLayout& layout, const Schedule
       gradients_(backend, layout.size(ParameterLayout::Array::trainable_values)),
       loss_scale_(Buffer<float>::single(backend, kLossScale)),
       losses_(Buffer<LossRecord>::zeros(backend, 1)) {
+  // Each step does its own work alone, and so the same on every backend.
+  for (Step& step : schedule_.steps) step.partner = -1;
   const Batch batch = synthetic_targets(key.images, layout.graph().head.classes);
   targets_ = Buffer<Target>::of(backend, batch.targets);
   offsets_ = Buffer<int>::of(backend, batch.target_offsets);

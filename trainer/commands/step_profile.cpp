@@ -67,6 +67,7 @@ Json profile_step(Backend& backend, Learner& learner, const Input& input, const 
   int64_t trainable = 0;
   learner.accumulate(input, [&](const Step& step, const Binding& binding) {
     trainable = binding.parameters.layout().size(ParameterLayout::Array::trainable_values);
+    if (step.kind == StepKind::batch_statistics && is_fused(backend, binding, step)) return;
     lap(step.name(), cost_of(step, binding));
   });
   learner.update(update);
