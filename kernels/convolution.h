@@ -32,6 +32,7 @@ struct ConvSpec {
   bool bias = false;        // forward: adds it; weight_gradient: also takes its gradient
   bool accumulate = false;  // input_gradient: adds to what is there
   bool allow_tf32 = false;  // without it, fp32 is strict
+  bool of_images = false;   // the input is within [0, 1], so the forward pass is far from overflowing
 
   Shape output() const {
     return {input.n, geometry.output_size(input.h), geometry.output_size(input.w), output_channels};

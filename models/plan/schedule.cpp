@@ -64,7 +64,8 @@ class Scheduler {
                         .geometry = graph_.padded_geometry(node),
                         .bias = op.bias >= 0 && pass != ConvPass::input_gradient,
                         .accumulate = pass == ConvPass::input_gradient && reads[1],
-                        .allow_tf32 = schedule_.key.allow_tf32 && schedule_.key.precision == DType::f32};
+                        .allow_tf32 = schedule_.key.allow_tf32 && schedule_.key.precision == DType::f32,
+                        .of_images = graph_.nodes[op.inputs[0]].kind == NodeKind::image};
     schedule_.steps.push_back({StepKind::convolution, node, std::move(reads), std::move(writes), spec});
   }
 
