@@ -6,7 +6,6 @@
 #include "common/finite.h"
 #include "common/random.h"
 #include "common/text.h"
-#include "models/weights/safetensors.h"
 
 namespace yolamp {
 
@@ -101,7 +100,7 @@ LearnerState take_learner(const Json& json, Safetensors& file, const std::string
 
 }  // namespace
 
-void write_checkpoint(const std::filesystem::path& path, const RunState& state) {
+SafetensorsView checkpoint_of(const RunState& state) {
   Json json = state;
   json["precision"] = name_of(state.precision);
   json.update(Json(*state.learner));
@@ -117,7 +116,7 @@ void write_checkpoint(const std::filesystem::path& path, const RunState& state) 
   put_tensors(*state.learner, "", file);
   if (with_epoch_start) put_tensors(*state.epoch_start->learner, "epoch_start/", file);
   file.metadata["checksum"] = checksum(file);
-  write_view(path, file);
+  return file;
 }
 
 RunState read_checkpoint(const std::filesystem::path& path) {

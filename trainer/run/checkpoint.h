@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "models/weights/safetensors.h"
 #include "trainer/run/run_state.h"
 
 namespace yolamp {
@@ -11,8 +12,8 @@ struct NewerCheckpoint : Error {
   using Error::Error;
 };
 
-// Atomically, as safetensors. docs/training.md describes the format.
-void write_checkpoint(const std::filesystem::path& path, const RunState& state);
+// What the file holds, which points into `state`. docs/training.md describes the format.
+SafetensorsView checkpoint_of(const RunState& state);
 
 // A damaged file, or one from a newer version, is a data error.
 RunState read_checkpoint(const std::filesystem::path& path);

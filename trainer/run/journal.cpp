@@ -1,7 +1,10 @@
 #include "trainer/run/journal.h"
 
+#include <future>
+
 #include "common/log.h"
 #include "common/progress.h"
+#include "common/resources.h"
 #include "trainer/run/checkpoint.h"
 
 namespace yolamp {
@@ -92,11 +95,14 @@ void Journal::write_weights_of(const LearnerState& learner, const RunIdentity& i
 // The checkpoint comes last, so that whatever it takes as saved has been.
 void Journal::save(const RunState& state) {
   if (!writes_) return;
+  // Its checksum takes as long as a weights file does.
+  const std::launch policy = available_cores() > 1 ? std::launch::async | std::launch::deferred : std::launch::deferred;
+  std::future<SafetensorsView> checkpoint = std::async(policy, [&] { return checkpoint_of(state); });
   if (unsaved_best_) write_weights_of(**unsaved_best_, state.identity, "best");
   unsaved_best_.reset();
   if (has_begun(state)) write_weights_of(*state.learner, state.identity, "last");
   folder_.keep_checkpoint();
-  write_checkpoint(folder_.checkpoint(), state);
+  write_view(folder_.checkpoint(), checkpoint.get());
   unsaved_ = false;
 }
 
