@@ -7,16 +7,11 @@
 
 #include "common/files.h"
 #include "common/random.h"
+#include "common/shell.h"
 #include "common/text.h"
 
 namespace yolamp::testing {
 namespace {
-
-std::string shell_word(std::string_view word) {
-  std::string text = "'";
-  for (const char letter : word) text += letter == '\'' ? std::string("'\\''") : std::string(1, letter);
-  return text + "'";
-}
 
 // A 24-bit BMP, which is simple to write. `pixels` are BGR rows from the top, and the width is a multiple of 4.
 std::string bitmap(const std::string& pixels, int width, int height) {

@@ -1,8 +1,8 @@
 #include "trainer/report/next_steps.h"
 
 #include "common/files.h"
+#include "common/shell.h"
 #include "common/text.h"
-#include "trainer/report/quoting.h"
 
 namespace yolamp {
 namespace fs = std::filesystem;

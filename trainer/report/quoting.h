@@ -13,9 +13,6 @@ std::string html_text(std::string_view text, size_t most = std::string_view::npo
 // One cell. An apostrophe goes before what a spreadsheet would take for a formula.
 std::string csv_text(std::string_view text);
 
-// One word of a POSIX shell.
-std::string shell_word(std::string_view text);
-
 std::string base64(std::string_view bytes);
 
 }  // namespace yolamp
