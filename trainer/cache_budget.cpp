@@ -3,6 +3,7 @@
 #include "common/files.h"
 #include "common/resources.h"
 #include "common/text.h"
+#include "data/sampling/partners.h"
 #include "trainer/distributed/agreement.h"
 #include "trainer/run/lock_owner.h"
 
@@ -38,14 +39,18 @@ double share_of_free_memory(Ranks& ranks) {
 // The host's memory that a run takes once it has begun.
 size_t yet_to_take(const Setup& setup) {
   const int images = ceil_div(setup.batch_size, setup.ranks.size());
-  // The last good state, the one that replaces it, and the files that are made from that.
+  // The last good state, the one that replaces it, and the one that is being written.
   const size_t snapshots = 3 * Learner::fixed_bytes(setup.layout, setup.learner);
   // Each loader has about three batches, the self-check one, and each worker a mosaic's images.
   const size_t side = setup.options.multi_scale ? setup.image_size * 3 / 2 : setup.image_size;
   const size_t batches = (size_t{7} * images + size_t{6} * setup.options.workers) * side * side * 3;
+  // Of the images that the cache has no room for, those that wait to be a mosaic's partners.
+  const size_t window =
+      setup.hyp.mosaic > 0 ? std::min<size_t>(partner_window(setup.batch_size, images), setup.dataset.train.size()) : 0;
+  const size_t partners = window * setup.image_size * setup.image_size * 3;
   // In fp32, which a 16-bit run may fall back to.
   const size_t step = setup.backend->is_gpu() ? 0 : setup.budget.needed(Mode::training, DType::f32, images);
-  return snapshots + batches + step;
+  return snapshots + batches + partners + step;
 }
 
 }  // namespace

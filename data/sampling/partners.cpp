@@ -11,6 +11,8 @@ namespace {
 constexpr int kLeastGroup = 8;     // so that the images of two mosaics all differ
 constexpr int kLeastWindow = 128;  // images in the groups of all slots together
 
+int least_group(int batch_size) { return std::max(kLeastGroup, ceil_div(kLeastWindow, batch_size)); }
+
 // Slot 0 of every batch, then slot 1 of every batch backwards, and so on: neighbours are near in both time and rank.
 std::vector<int> winding_path(int positions, int batch_size) {
   std::vector<int> path;
@@ -44,7 +46,7 @@ void pair_up(std::vector<int> group, const std::vector<int>& order, int batch_si
 
 std::vector<Partners> draw_partners(const std::vector<int>& order, int batch_size, Random& random) {
   const std::vector<int> path = winding_path(static_cast<int>(order.size()), batch_size);
-  const int least = std::max(kLeastGroup, ceil_div(kLeastWindow, batch_size));
+  const int least = least_group(batch_size);
   std::vector<Partners> partners(order.size());
   for (auto first = path.begin(); first != path.end();) {
     // Sizes vary, or all slots would want new images in the same batch.
@@ -55,5 +57,8 @@ std::vector<Partners> draw_partners(const std::vector<int>& order, int batch_siz
   }
   return partners;
 }
+
+// A group is up to half as large again as the least, and the loader works a few batches ahead.
+int partner_window(int batch_size, int slots) { return slots * (least_group(batch_size) * 3 / 2 + 3); }
 
 }  // namespace yolamp

@@ -18,4 +18,7 @@ struct Partners {
 // a row: a batch then shows four times as many images as it has samples, and ranks seldom want the same image.
 std::vector<Partners> draw_partners(const std::vector<int>& order, int batch_size, Random& random);
 
+// About the most images that are kept at once for so many `slots` of each batch.
+int partner_window(int batch_size, int slots);
+
 }  // namespace yolamp

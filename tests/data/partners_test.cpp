@@ -90,6 +90,14 @@ TEST(Partners, CostOneDecodeASampleInMemoryThatDoesNotGrow) {
   }
 }
 
+TEST(Partners, StayWithinTheWindowThatTheCacheLeavesRoomFor) {
+  for (const auto& [batch_size, slots] : {std::pair{4, 4}, {16, 16}, {64, 64}, {64, 16}}) {
+    const size_t held = cost_of_epoch(3200, batch_size, {0, slots}).most_held;
+    EXPECT_LE(held, partner_window(batch_size, slots)) << batch_size;
+    EXPECT_GT(held, partner_window(batch_size, slots) / 2) << batch_size;
+  }
+}
+
 TEST(Partners, AreSeldomDecodedByTwoRanks) {
   for (const int ranks : {2, 3, 8}) {
     int decodes = 0;
