@@ -3,13 +3,16 @@
 #include <algorithm>
 #include <condition_variable>
 #include <exception>
+#include <future>
 #include <mutex>
 #include <thread>
+#include <utility>
 
 #include "common/error.h"
 #include "data/images/recent.h"
 #include "data/images/store.h"
 #include "data/sampling/sample.h"
+#include "kernels/cpu/parallel.h"
 #include "kernels/cpu/render/render.h"
 
 namespace yolamp {
@@ -22,9 +25,11 @@ LoaderOptions checked(const LoaderOptions& options) {
   return options;
 }
 
+int own_threads(const LoaderOptions& options) { return options.on_compute_threads ? 0 : options.workers; }
+
 // One batch for the caller, one ready, and enough in the making to occupy every worker.
 int ring_size(const LoaderOptions& options) {
-  return options.workers == 0 ? 1 : 2 + ceil_div(options.workers, ceil_div(options.batch_size, options.ranks));
+  return own_threads(options) == 0 ? 1 : 2 + ceil_div(options.workers, ceil_div(options.batch_size, options.ranks));
 }
 
 Recipe pointing_at(std::span<const uint8_t* const> images, Recipe recipe) {
@@ -75,7 +80,7 @@ class Loader::Pipeline {
   Pipeline(const Split& split, const LoaderOptions& options)
       : split_(split), options_(checked(options)), images_(split, options), ring_(ring_size(options)) {
     try {
-      for (int i = 0; i < options.workers; ++i) workers_.emplace_back([this] { work(); });
+      for (int i = 0; i < own_threads(options); ++i) workers_.emplace_back([this] { work(); });
     } catch (const std::system_error& error) {
       stop();
       fail(ErrorKind::usage, "Cannot start {} loader threads: {}. Lower --workers.", options.workers, error.what());
@@ -100,6 +105,7 @@ class Loader::Pipeline {
     to_deliver_ = to_take_ = epoch.first_batch;
     slot_to_take_ = 0;
     untouched_ = epoch;
+    announced_.assign(split_.size(), false);
     release_buffers();
   }
 
@@ -108,6 +114,10 @@ class Loader::Pipeline {
     std::unique_lock lock(mutex_);
     if (to_deliver_ == std::ssize(schedule_.batches)) return nullptr;
     release_buffers();
+    if (options_.on_compute_threads && options_.workers > 0) {
+      read_ahead(to_deliver_ + 1);
+      make_on_compute_threads(lock);
+    }
     // The caller would only wait, so it lends its core.
     while (to_take_ == to_deliver_) make_sample(lock);
     Buffer& buffer = buffer_of(to_deliver_);
@@ -132,6 +142,41 @@ class Loader::Pipeline {
       if (stopping_) return;
       make_sample(lock);
     }
+  }
+
+  void make_on_compute_threads(std::unique_lock<std::mutex>& lock) {
+    std::exception_ptr error;
+    lock.unlock();
+    cpu::parallel_tasks(options_.workers, cpu::thread_count(), [&](int64_t /*task*/, int /*thread*/) {
+      std::unique_lock held(mutex_);
+      try {
+        while (to_take_ == to_deliver_) make_sample(held);
+      } catch (...) {
+        error = std::current_exception();  // no memory for the batch
+      }
+    });
+    lock.lock();
+    if (error) std::rethrow_exception(error);
+  }
+
+  // So that the compute threads do not wait for a slow file system. It takes next to no CPU time.
+  void read_ahead(int batch) {
+    if (batch == batches()) return;
+    std::vector<int> images;
+    const auto announce = [&](int image) {
+      if (!announced_[image] && std::cmp_greater_equal(image, images_.cached())) images.push_back(image);
+      announced_[image] = true;
+    };
+    const BatchPlan& plan = schedule_.batches[batch];
+    for (int position = plan.first; position < plan.first + plan.count; ++position) {
+      announce(schedule_.order[position]);
+      if (!schedule_.partners.empty()) std::ranges::for_each(schedule_.partners[position].images, announce);
+    }
+    if (images.empty()) return;
+    // Where no thread can be started it is deferred, and so never done.
+    reading_ = std::async(std::launch::async | std::launch::deferred, [this, images = std::move(images)] {
+      for (const int image : images) images_.read_ahead(image);
+    });
   }
 
   void stop() {
@@ -194,6 +239,8 @@ class Loader::Pipeline {
   std::vector<Buffer> ring_;
   Schedule schedule_;               // changes only while no thread is busy
   std::optional<Epoch> untouched_;  // started, with no batch taken
+  std::vector<bool> announced_;     // by image, to read_ahead() in this epoch
+  std::future<void> reading_;
 
   std::mutex mutex_;
   std::condition_variable work_to_do_, finished_;

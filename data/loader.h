@@ -18,6 +18,9 @@ struct LoaderOptions {
   int stride = 32;
   int batch_size = 16;
   int workers = 0;  // threads; with 0, next() does the work
+  // For a model on the CPU, whose step would wait whenever a worker took one of its cores. Nothing is then made ahead:
+  // next() does the work on `workers` of the compute threads.
+  bool on_compute_threads = false;
   ImageCache cache = ImageCache::none;
   int batches_per_frame = 1;           // so many rectangular batches in a row have one shape
   std::optional<size_t> cache_memory;  // the most that a cache in RAM takes; by default, half of what is free

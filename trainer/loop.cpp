@@ -25,6 +25,7 @@ LoaderOptions loader_options(const Setup& setup, bool training, std::span<const 
           .stride = setup.model.graph.max_stride(),
           .batch_size = setup.batch_size,
           .workers = options.workers,
+          .on_compute_threads = !setup.backend->is_gpu(),
           .cache = cache,
           .batches_per_frame = training ? 1 : 2,  // the shapes of the peers, whose validation batches are doubled
           .cache_memory = cache == ImageCache::none ? 0 : cache_budget(setup),

@@ -1,5 +1,8 @@
 #include "data/images/store.h"
 
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "common/files.h"
@@ -32,6 +35,14 @@ std::shared_ptr<const Image> ImageStore::get(size_t index) const {
   if (index < in_ram_.size()) return in_ram_[index];
   std::optional<Image> image = index < cached_ ? disk_entry(index).read() : std::nullopt;
   return std::make_shared<const Image>(image ? std::move(*image) : prepare(index));
+}
+
+void ImageStore::read_ahead(size_t index) const {
+  if (index < cached_ || split_[index].shapes_seed) return;
+  const int file = open(split_[index].path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+  if (file < 0) return;  // get() will say why
+  posix_fadvise(file, 0, 0, POSIX_FADV_WILLNEED);
+  close(file);
 }
 
 Size ImageStore::size_of_image(size_t index) const {

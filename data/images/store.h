@@ -22,6 +22,8 @@ class ImageStore {
   ImageStore(const Split& split, const LoaderOptions& options, std::optional<size_t> budget = {});
 
   std::shared_ptr<const Image> get(size_t index) const;
+  // Has the system fetch the file that get() would decode.
+  void read_ahead(size_t index) const;
   size_t cached() const { return cached_; }
 
  private:

@@ -213,6 +213,32 @@ TEST_F(Loading, GivesTheSameBatchesForAnyWorkersAndCache) {
   EXPECT_FALSE(same(run(split, options, {.index = 4}), expected));
 }
 
+TEST_F(Loading, OnComputeThreadsGivesTheSameBatches) {
+  add_assorted_noise();
+  LoaderOptions options{.image_size = 64, .batch_size = 3, .training = true, .augmentation = kEverything};
+  const std::vector<Batch> expected = run(split, options);
+  options.on_compute_threads = true;
+  for (options.workers = 0; options.workers < 4; ++options.workers)
+    EXPECT_TRUE(same(run(split, options), expected)) << options.workers;
+}
+
+TEST_F(Loading, OnComputeThreadsStartsNoWorkerAndDecodesNothingBetweenCalls) {
+  add_noise({{64, 64}, {64, 64}, {64, 64}});
+  const auto threads = [] { return std::distance(std::filesystem::directory_iterator("/proc/self/task"), {}); };
+  const auto before = threads();
+  Loader loader(
+      split,
+      {.image_size = 64, .batch_size = 1, .workers = 2, .on_compute_threads = true, .training = true, .rect = true});
+  loader.start();
+  EXPECT_LE(threads(), before);
+  for (const int image : {0, 1}) {
+    folder.write(split[image].path, encode(noise(64, 64, 10 + image), ".png"));
+    EXPECT_EQ(difference(picture(*loader.next(), 0), original(image)), 0);
+  }
+  folder.write("2.png", "overwritten");
+  EXPECT_TRUE(fails_with([&] { loader.next(); }, ErrorKind::data, {"2.png"}));
+}
+
 TEST_F(Loading, CanBeRestartedAndDestroyedMidEpoch) {
   add_assorted_noise();
   const LoaderOptions options{
