@@ -6,9 +6,11 @@
 #include "kernels/cuda/graph.h"
 #include "kernels/cuda/nccl/communicator.h"
 #include "kernels/cuda/ops/data_ops.h"
+#include "kernels/cuda/ops/depthwise.h"
 #include "kernels/cuda/ops/free_ops.h"
 #include "kernels/cuda/ops/ops.h"
 #include "kernels/cuda/profiler_label.h"
+#include "kernels/cuda/side_stream.h"
 #include "kernels/cuda/uploader.h"
 #include "kernels/discovery/choice.h"
 #include "kernels/discovery/compatibility.h"
@@ -47,7 +49,12 @@ class CudaBackend final : public Backend {
   double time_ms(const std::function<void()>& work) override { return stream_.time_ms(work); }
 
   std::unique_ptr<Recording> record(const std::function<void()>& work) override {
+    SideStream side(stream_, side_);
     return capture_graph(stream_, cudnn_.engine_changes(), work);
+  }
+  void aside(const std::function<void()>& work) override { side_ != nullptr ? side_->run(work) : work(); }
+  void rejoin(int pending) override {
+    if (side_ != nullptr) side_->rejoin(pending);
   }
   void label(std::string_view name) override { label_.set(name); }
 
@@ -57,7 +64,7 @@ class CudaBackend final : public Backend {
 
   Convolution& convolution(const ConvSpec& spec) override {
     std::unique_ptr<Convolution>& made = convolutions_[spec];
-    if (!made) made = make_convolution(cudnn_, spec);
+    if (!made) made = is_plain_depthwise(spec) ? make_depthwise(stream_, spec) : make_convolution(cudnn_, spec);
     return *made;
   }
 
@@ -98,6 +105,7 @@ class CudaBackend final : public Backend {
 
   GpuInfo gpu_;
   Stream stream_;
+  SideStream* side_ = nullptr;  // during a capture
   Uploader uploader_;
   ProfilerLabel label_;
   CudnnContext cudnn_;

@@ -24,7 +24,7 @@ Stream::~Stream() {
 
 cudaStream_t Stream::bind() const {
   check(cudaSetDevice(ordinal_), "selecting the GPU");
-  return stream_;
+  return diversion_ != nullptr ? diversion_->stream_ : stream_;
 }
 
 void Stream::wait() const {
@@ -89,6 +89,7 @@ void Stream::fill(void* destination, uint8_t byte, size_t bytes) const {
 }
 
 void* Stream::scratch(size_t bytes) {
+  require(diversion_ == nullptr, "work that is put aside does not share the scratch memory");
   if (bytes > scratch_bytes_) {
     const size_t rounded = round_up(bytes, size_t{1} << 20);
     scratch_ = allocate(rounded);
@@ -104,12 +105,18 @@ Event Stream::make_event(unsigned flags) const {
   return Event(event);
 }
 
+void Stream::record(const Event& event) const { check(cudaEventRecord(event.get(), bind()), "recording an event"); }
+
+void Stream::follow(const Event& event) const {
+  check(cudaStreamWaitEvent(bind(), event.get(), 0), "waiting for an event");
+}
+
 double Stream::time_ms(const std::function<void()>& enqueue) const {
   const Event start = make_event(cudaEventDefault);
   const Event stop = make_event(cudaEventDefault);
-  check(cudaEventRecord(start.get(), bind()), "starting a timer");
+  record(start);
   enqueue();
-  check(cudaEventRecord(stop.get(), bind()), "stopping a timer");
+  record(stop);
   wait_for(stop.get(), "the work being timed");
   float milliseconds = 0;
   check(cudaEventElapsedTime(&milliseconds, start.get(), stop.get()), "reading a timer");

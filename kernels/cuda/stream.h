@@ -42,6 +42,8 @@ class Stream {
 
   // Also makes its GPU the calling thread's, or CUDA would make a context on GPU 0 for a new thread.
   cudaStream_t bind() const;
+  // Until it is called with null, bind() gives that other stream.
+  void divert(const Stream* other) { diversion_ = other; }
   int ordinal() const { return ordinal_; }
   int multiprocessors() const { return multiprocessors_; }
   // Null for none.
@@ -62,12 +64,16 @@ class Stream {
   void* scratch(size_t bytes);
 
   Event make_event(unsigned flags) const;
+  void record(const Event& event) const;
+  // Later work waits for the event. Does nothing for one that was never recorded.
+  void follow(const Event& event) const;
   double time_ms(const std::function<void()>& enqueue) const;
 
  private:
   int ordinal_;
   int multiprocessors_;
   cudaStream_t stream_ = nullptr;
+  const Stream* diversion_ = nullptr;
   Watcher* watcher_ = nullptr;
   Memory scratch_;
   size_t scratch_bytes_ = 0;

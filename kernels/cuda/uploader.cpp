@@ -13,15 +13,6 @@ constexpr size_t kAlignment = 256;
 constexpr size_t kLeastLanded = size_t{256} << 10;
 constexpr size_t kMostLanded = size_t{128} << 20;
 
-void record(const Event& event, const Stream& stream) {
-  check(cudaEventRecord(event.get(), stream.bind()), "marking an upload");
-}
-
-// Does nothing for an event that was never recorded.
-void follow(const Event& event, const Stream& stream) {
-  check(cudaStreamWaitEvent(stream.bind(), event.get(), 0), "ordering an upload");
-}
-
 }  // namespace
 
 Uploader::Uploader(const Stream& stream)
@@ -38,11 +29,11 @@ void Uploader::upload(void* destination, const void* host, size_t bytes) {
     send(destination, host, bytes, stream_);
     return;
   }
-  follow(emptied_, copies_);
+  copies_.follow(emptied_);
   send(landing_.get(), host, bytes, copies_);
   check(cudaMemcpyAsync(destination, landing_.get(), bytes, cudaMemcpyDeviceToDevice, stream_.bind()),
         "a copy on the GPU");
-  record(emptied_, stream_);
+  stream_.record(emptied_);
 }
 
 bool Uploader::can_land(size_t bytes) {
@@ -67,8 +58,8 @@ void Uploader::send(void* destination, const void* host, size_t bytes, const Str
         "a copy to the GPU");
     if (&on == &stream_) continue;
     // So whatever waits for the main stream has waited for this piece too.
-    record(landed_, on);
-    follow(landed_, stream_);
+    on.record(landed_);
+    stream_.follow(landed_);
   }
 }
 
@@ -76,7 +67,7 @@ std::byte* Uploader::reserve(size_t bytes) {
   if (bytes > slot_bytes_) {
     grow(round_up(bytes + kHeadroom, kHeadroom));
   } else if (used_ + bytes > slot_bytes_) {
-    record(slots_[current_].drained, stream_);
+    stream_.record(slots_[current_].drained);
     current_ = (current_ + 1) % slots_.size();
     used_ = 0;
     stream_.wait_for(slots_[current_].drained.get(), "the work queued on the GPU");

@@ -9,7 +9,32 @@ namespace {
 
 using Block = ArenaLayout::Block;
 
-std::vector<Block> slot_blocks(const Schedule& schedule) {
+bool is_weight_gradient(const Step& step) {
+  return step.kind == StepKind::convolution && step.convolution.pass == ConvPass::weight_gradient;
+}
+
+bool overwrites(const Step& later, const Step& step) {
+  return std::ranges::any_of(later.writes, [&](View written) {
+    return written && std::ranges::count(step.reads, written.slot, &View::slot) > 0;
+  });
+}
+
+// Nothing in a batch waits for a weight gradient, so on a GPU those fill the gaps between the other steps' kernels.
+std::vector<int> overlap_ends(const Schedule& schedule, bool overlaps) {
+  constexpr int kMostPending = 4;  // each keeps its operands alive, and more gain nothing
+  const std::vector<Step>& steps = schedule.steps;
+  std::vector<int> ends(steps.size());
+  for (int i = 0; i < std::ssize(steps); ++i) {
+    int& end = ends[i] = i;
+    if (!overlaps || !is_weight_gradient(steps[i])) continue;
+    for (int pending = 1; end + 1 < std::ssize(steps) && !overwrites(steps[end + 1], steps[i]); ++end) {
+      if (is_weight_gradient(steps[end + 1]) && ++pending > kMostPending) break;
+    }
+  }
+  return ends;
+}
+
+std::vector<Block> slot_blocks(const Schedule& schedule, const std::vector<int>& ends) {
   const auto steps = static_cast<int>(schedule.steps.size());
   std::vector<Block> blocks;
   blocks.reserve(schedule.slots.size() + steps);
@@ -20,7 +45,7 @@ std::vector<Block> slot_blocks(const Schedule& schedule) {
       for (const View view : *views) {
         if (!view) continue;
         blocks[view.slot].first_step = std::min(blocks[view.slot].first_step, i);
-        blocks[view.slot].last_step = i;
+        blocks[view.slot].last_step = std::max(blocks[view.slot].last_step, ends[i]);
       }
     }
   }
@@ -29,8 +54,8 @@ std::vector<Block> slot_blocks(const Schedule& schedule) {
 }
 
 // Largest first, each into the lowest gap among the blocks that it is alive with.
-ArenaLayout place(std::vector<Block> blocks) {
-  ArenaLayout layout{std::move(blocks)};
+ArenaLayout place(std::vector<Block> blocks, const std::vector<int>& ends) {
+  ArenaLayout layout{.blocks = std::move(blocks), .overlap_ends = ends};
   std::vector<Block*> by_size;
   for (Block& block : layout.blocks) {
     if (block.bytes > 0) by_size.push_back(&block);
@@ -53,13 +78,17 @@ ArenaLayout place(std::vector<Block> blocks) {
 }  // namespace
 
 ArenaLayout lay_out(Backend& backend, const Graph& graph, const Schedule& schedule) {
-  std::vector<Block> blocks = slot_blocks(schedule);
+  const std::vector<int> ends = overlap_ends(schedule, backend.is_gpu());
+  std::vector<Block> blocks = slot_blocks(schedule, ends);
   for (int i = 0; i < std::ssize(schedule.steps); ++i) {
-    blocks.push_back({workspace_bytes(backend, graph, schedule, schedule.steps[i]), i, i});
+    blocks.push_back({workspace_bytes(backend, graph, schedule, schedule.steps[i]), i, ends[i]});
   }
-  return place(std::move(blocks));
+  return place(std::move(blocks), ends);
 }
 
-ArenaLayout lay_out_slots(const Schedule& schedule) { return place(slot_blocks(schedule)); }
+ArenaLayout lay_out_slots(const Schedule& schedule) {
+  const std::vector<int> ends = overlap_ends(schedule, false);
+  return place(slot_blocks(schedule, ends), ends);
+}
 
 }  // namespace yolamp

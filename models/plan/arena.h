@@ -16,6 +16,9 @@ struct ArenaLayout {
 
   std::vector<Block> blocks;
   size_t bytes = 0;
+  // For each step, the last one that it may overlap (Backend::aside()), which is usually itself. Its blocks live as
+  // long.
+  std::vector<int> overlap_ends;
 };
 
 // Asks the backend for its convolutions' workspaces, and allocates nothing.

@@ -1,5 +1,6 @@
 #include "models/plan/runner.h"
 
+#include <algorithm>
 #include <array>
 #include <bit>
 
@@ -142,10 +143,21 @@ void Runner::run(Mode mode, const Input& input, Parameters& parameters, const Lo
 
 void Runner::enqueue(const ArenaLayout& arena, const Binding& binding, const Observer& observer) {
   const Schedule& schedule = binding.schedule;
+  std::vector<int> pending;  // the ends of the steps that are aside, which finish in order
   for (int i = 0; i < std::ssize(schedule.steps); ++i) {
     const Step& step = schedule.steps[i];
     backend_.label(layout_.graph().nodes[step.node].name);
-    execute(backend_, binding, step, blocks_[schedule.slots.size() + i]);
+    const auto run_step = [&] { execute(backend_, binding, step, blocks_[schedule.slots.size() + i]); };
+    if (arena.overlap_ends[i] > i) {
+      backend_.aside(run_step);
+      pending.push_back(arena.overlap_ends[i]);
+    } else {
+      run_step();
+    }
+    if (const auto due = std::find(pending.rbegin(), pending.rend(), i); due != pending.rend()) {
+      pending.erase(pending.begin(), due.base());
+      backend_.rejoin(static_cast<int>(pending.size()));
+    }
     if (observer) observer(step, binding);
     for (size_t block = 0; options_.checked && block < blocks_.size(); ++block) {
       if (arena.blocks[block].last_step == i && blocks_[block] != nullptr)

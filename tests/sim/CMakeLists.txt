@@ -7,7 +7,8 @@ function(yolamp_simulate)
   set(options -x c++ -include ${CMAKE_CURRENT_SOURCE_DIR}/include/prelude.h -Wno-unknown-pragmas -fno-math-errno
               -fno-strict-aliasing -fsanitize=thread,alignment -fno-sanitize-recover=alignment)
   if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
-    list(APPEND options --param=tsan-instrument-func-entry-exit=0)
+    # The second keeps a 16-byte load in one piece, as nvcc does.
+    list(APPEND options --param=tsan-instrument-func-entry-exit=0 -fno-tree-sra)
   endif()
   set_source_files_properties(${ARGN} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS "${options}")
 endfunction()

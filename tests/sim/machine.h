@@ -11,7 +11,7 @@
 namespace yolamp::sim {
 
 struct Fault {
-  enum class Kind { nan, zero, scale, slow, error };
+  enum class Kind { nan, zero, scale, slow, error, lose };
 
   Kind kind = Kind::nan;
   float factor = 1;

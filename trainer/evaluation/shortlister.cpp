@@ -10,7 +10,10 @@ constexpr int kImagesAtOnce = 16;
 
 template <class T>
 T* at_least(Backend& backend, Buffer<T>& buffer, size_t count) {
-  if (buffer.size() < count) buffer = Buffer<T>(backend, count);
+  if (buffer.size() < count) {
+    buffer = {};  // first, or both would have to fit
+    buffer = Buffer<T>(backend, count);
+  }
   return buffer.data();
 }
 

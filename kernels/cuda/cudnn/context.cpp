@@ -9,6 +9,7 @@ namespace yolamp::cuda {
 
 CudnnContext::CudnnContext(Stream& stream, const GpuInfo& gpu, bool deterministic)
     : stream_(stream),
+      home_(stream.bind()),
       api_(load_cudnn()),
       handle_(make_handle()),
       planner_(api_, handle_.get(), EngineRules::for_card(gpu.memory, deterministic)),
@@ -16,11 +17,10 @@ CudnnContext::CudnnContext(Stream& stream, const GpuInfo& gpu, bool deterministi
                                          api_.cudnnGetVersion(), api_.cudnnGetCudartVersion())) {}
 
 CudnnContext::Handle CudnnContext::make_handle() const {
-  cudaStream_t stream = stream_.bind();
   cudnnHandle_t raw = nullptr;
   api_.check(api_.call(api_.cudnnCreate, &raw), "starting");
   Handle handle(raw, api_.cudnnDestroy);
-  api_.check(api_.call(api_.cudnnSetStream, raw, stream), "taking a stream");
+  api_.check(api_.call(api_.cudnnSetStream, raw, home_), "taking a stream");
   return handle;
 }
 
@@ -30,7 +30,7 @@ const Planner& CudnnContext::planner() const {
 }
 
 cudnnStatus_t CudnnContext::execute(const EnginePlan& plan, const ConvOperands& operands) const {
-  stream_.bind();
+  cudaStream_t queue = stream_.bind();
   Descriptor pack(api_, CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
   pack.set_all(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64,
                std::array<int64_t, 3>{kInputId, kWeightsId, kOutputId})
@@ -38,7 +38,13 @@ cudnnStatus_t CudnnContext::execute(const EnginePlan& plan, const ConvOperands& 
                std::array{operands.input, operands.weights, operands.output})
       .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, operands.workspace)
       .finalize();
-  return api_.call(api_.cudnnBackendExecute, handle_.get(), plan.descriptor.get(), pack.get());
+  const auto move_to = [&](cudaStream_t stream) {
+    if (queue != home_) api_.check(api_.cudnnSetStream(handle_.get(), stream), "taking a stream");
+  };
+  move_to(queue);
+  const cudnnStatus_t status = api_.call(api_.cudnnBackendExecute, handle_.get(), plan.descriptor.get(), pack.get());
+  move_to(home_);
+  return status;
 }
 
 void CudnnContext::warn_of_replacement(const std::string& message) {

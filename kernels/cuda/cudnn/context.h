@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kernels/cuda/cudnn/engine_cache.h"
+#include "kernels/cuda/cudnn/overflow_probe.h"
 #include "kernels/cuda/cudnn/planner.h"
 #include "kernels/cuda/stream.h"
 #include "kernels/device.h"
@@ -19,6 +20,7 @@ class CudnnContext {
   // Also selects the GPU, which planning needs.
   const Planner& planner() const;
   EngineCache& cache() { return cache_; }
+  OverflowProbe& overflow_probe() { return overflow_probe_; }
 
   // Queues `plan`, or says why not. Ignores the bias.
   cudnnStatus_t execute(const EnginePlan& plan, const ConvOperands& operands) const;
@@ -35,10 +37,12 @@ class CudnnContext {
   Handle make_handle() const;
 
   Stream& stream_;
+  cudaStream_t home_;  // the handle's stream
   CudnnApi api_;
   Handle handle_;
   Planner planner_;
   EngineCache cache_;
+  OverflowProbe overflow_probe_{*this};
   int engine_changes_ = 0;
   int replacements_ = 0;
 };

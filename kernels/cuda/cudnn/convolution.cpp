@@ -31,7 +31,10 @@ class CudnnConvolution final : public Convolution {
     }
   }
 
-  size_t workspace_bytes() const override { return own_workspace_ ? 0 : workspace_of(candidates_.front()); }
+  size_t workspace_bytes() const override {
+    // The bias has the workspace after the engine is done with it.
+    return std::max(own_workspace_ ? 0 : workspace_of(candidates_.front()), bias_workspace_bytes(stream_, spec_));
+  }
   std::string engine() const override { return candidates_.front().engine.name; }
 
   void run(const ConvOperands& operands) override {
@@ -40,10 +43,7 @@ class CudnnConvolution final : public Convolution {
     if (const cudnnStatus_t status = multiply(candidates_.front(), own); status != CUDNN_STATUS_SUCCESS) {
       multiply_on_later_engine(status, operands);
     }
-    if (!spec_.bias) return;
-    const Tensor output = Tensor::packed(operands.output, spec_.dtype, spec_.output());
-    if (spec_.pass == ConvPass::forward) add_bias(stream_, output, operands.bias);
-    if (spec_.pass == ConvPass::weight_gradient) add_channel_sums(stream_, output, operands.bias);
+    apply_bias(stream_, spec_, operands);
   }
 
   void tune() override {
@@ -68,7 +68,12 @@ class CudnnConvolution final : public Convolution {
   using Place = std::list<Candidate>::iterator;
 
   bool make_plan(Candidate& candidate) {
-    if (!candidate.plan) candidate.plan = context_.planner().plan(candidate.engine, refusal_);
+    if (candidate.plan) return true;
+    if (OverflowProbe::applies_to(spec_) && context_.overflow_probe().is_lost_by(candidate.engine)) {
+      refusal_ = "it turns an overflow into a finite number";
+      return false;
+    }
+    candidate.plan = context_.planner().plan(candidate.engine, refusal_);
     return candidate.plan.has_value();
   }
 
@@ -138,8 +143,8 @@ class CudnnConvolution final : public Convolution {
         fail(ErrorKind::device, "{}.{}", failure, others > 0 ? fmt::format(" So did {} more.", others) : "");
       }
       ConvOperands operands = given;
-      if (workspace_bytes() > promised) {
-        own_workspace_ = stream_.allocate(workspace_bytes());
+      if (const size_t needed = workspace_of(candidates_.front()); needed > promised) {
+        own_workspace_ = stream_.allocate(needed);
         operands.workspace = own_workspace_.get();
       }
       status = multiply(candidates_.front(), operands);

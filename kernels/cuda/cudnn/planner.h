@@ -28,6 +28,9 @@ struct Engine {
   bool tensor_cores = false;
   bool deterministic = false;
   Descriptor config;
+
+  // "eng28", which all its settings of the knobs share.
+  std::string family() const { return name.substr(0, name.find('_')); }
 };
 
 struct EnginePlan {

@@ -57,21 +57,18 @@ __global__ void shift_channels(View<T> tensor, const float* bias, Extent extent)
 }
 
 template <class T>
-__global__ void sum_channels(View<T> tensor, Extent extent, Pair<float>* partials) {
+__global__ void sum_channels(View<T> tensor, Extent extent, float* partials) {
   const int channel = own_column() * kLanes<T>;
-  Lanes<Pair<float>, kLanes<T>> sums{};
+  Pack<T> sums{};
   for (unsigned pixel = first_pixel(); pixel < extent.pixels && channel < extent.channels; pixel += pixel_step()) {
-    const Pack<T> values = tensor.read(pixel, channel);
-#pragma unroll
-    for (int i = 0; i < kLanes<T>; ++i) sums[i].first += values[i];
+    sums += tensor.read(pixel, channel);
   }
   store_strip_sums(sums, extent.channels, partials);
 }
 
-__global__ void finish_channel_sums(const Pair<float>* partials, int strips, int channels, float* sums) {
-  const int channel = own_column();
-  const Pair<double> total = sum_over_strips(strips, [&](int strip) { return partials[strip * channels + channel]; });
-  if (threadIdx.y == 0) sums[channel] += static_cast<float>(total.first);
+__global__ void finish_channel_sums(const float* partials, int strips, int channels, float* sums) {
+  const float total = sum_over_strips(partials, strips, channels);
+  if (threadIdx.y == 0) sums[own_column()] += total;
 }
 
 }  // namespace
@@ -111,24 +108,31 @@ void add_to_floats(Stream& stream, const void* values, DType dtype, int64_t coun
   });
 }
 
-void add_bias(Stream& stream, const Tensor& tensor, const float* bias) {
-  require_alike({tensor});
-  with_type(tensor.dtype, [&]<class T>(T) {
-    launch(stream, "shift_channels", shift_channels<T>, pixel_grid(stream, tensor), view<T>(tensor), bias,
-           extent_of(tensor));
+size_t bias_workspace_bytes(const Stream& stream, const ConvSpec& spec) {
+  if (!spec.bias || spec.pass != ConvPass::weight_gradient) return 0;
+  const Grid grid = pixel_grid(stream, Tensor::packed(nullptr, spec.dtype, spec.output()), kReduceBlocks);
+  return sizeof(float) * grid.blocks.y * spec.output_channels;
+}
+
+void apply_bias(Stream& stream, const ConvSpec& spec, const ConvOperands& operands) {
+  if (!spec.bias || spec.pass == ConvPass::input_gradient) return;
+  const Tensor output = Tensor::packed(operands.output, spec.dtype, spec.output());
+  require_alike({output});
+  with_type(spec.dtype, [&]<class T>(T) {
+    if (spec.pass == ConvPass::forward) {
+      launch(stream, "shift_channels", shift_channels<T>, pixel_grid(stream, output), view<T>(output), operands.bias,
+             extent_of(output));
+      return;
+    }
+    const Grid grid = pixel_grid(stream, output, kReduceBlocks);
+    auto* partials = static_cast<float*>(operands.workspace);
+    launch(stream, "sum_channels", sum_channels<T>, grid, view<T>(output), extent_of(output), partials);
+    add_strips(stream, partials, static_cast<int>(grid.blocks.y), spec.output_channels, operands.bias);
   });
 }
 
-void add_channel_sums(Stream& stream, const Tensor& tensor, float* sums) {
-  require_alike({tensor});
-  const Grid grid = pixel_grid(stream, tensor, kReduceBlocks);
-  const int strips = static_cast<int>(grid.blocks.y);
-  const int channels = tensor.shape.c;
-  auto* partials = static_cast<Pair<float>*>(stream.scratch(sizeof(Pair<float>) * strips * channels));
-  with_type(tensor.dtype, [&]<class T>(T) {
-    launch(stream, "sum_channels", sum_channels<T>, grid, view<T>(tensor), extent_of(tensor), partials);
-  });
-  launch(stream, "finish_channel_sums", finish_channel_sums, channel_grid(channels), partials, strips, channels, sums);
+void add_strips(Stream& stream, const float* partials, int strips, int count, float* sums) {
+  launch(stream, "finish_channel_sums", finish_channel_sums, channel_grid(count), partials, strips, count, sums);
 }
 
 cudaError_t probe_kernels() { return kernel_available(finish_channel_sums); }

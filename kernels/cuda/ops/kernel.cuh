@@ -58,15 +58,33 @@ constexpr int kLanes = kPackBytes / sizeof(T);
 template <class T>
 using Pack = Lanes<float, kLanes<T>>;
 
+// A pack as it lies in memory, in which form 16-bit values take half the registers.
+template <class T>
+struct Stored {
+  uint4 bits;
+
+  __device__ Pack<T> widened() const {
+    const auto stored = same_bits<Lanes<T, kLanes<T>>>(bits);
+    Pack<T> values;
+#pragma unroll
+    for (int i = 0; i < kLanes<T>; ++i) values[i] = widen(stored[i]);
+    return values;
+  }
+};
+
+template <class T>
+__device__ inline Stored<T> fetch(const T* source) {
+  return {*reinterpret_cast<const uint4*>(source)};
+}
+
 template <int N, class T>
 __device__ inline Lanes<float, N> load(const T* source) {
   Lanes<float, N> values;
 #pragma unroll
   for (int first = 0; first < N; first += kLanes<T>) {
-    const uint4 bits = *reinterpret_cast<const uint4*>(source + first);
-    const auto stored = same_bits<Lanes<T, kLanes<T>>>(bits);
+    const Pack<T> pack = fetch(source + first).widened();
 #pragma unroll
-    for (int i = 0; i < kLanes<T>; ++i) values[first + i] = widen(stored[i]);
+    for (int i = 0; i < kLanes<T>; ++i) values[first + i] = pack[i];
   }
   return values;
 }
@@ -95,6 +113,10 @@ struct View {
   int pitch;
 
   __device__ T* at(unsigned pixel, int channel) const { return data + (static_cast<int64_t>(pixel) * pitch + channel); }
+  // Zeros if the tensor is absent.
+  __device__ Stored<T> fetch_any(unsigned pixel, int channel) const {
+    return data != nullptr ? fetch(at(pixel, channel)) : Stored<T>{};
+  }
   __device__ Pack<T> read(unsigned pixel, int channel) const { return load<kLanes<T>>(at(pixel, channel)); }
   __device__ void write(unsigned pixel, int channel, const Pack<T>& values) const { store(at(pixel, channel), values); }
 };
@@ -135,5 +157,22 @@ __device__ inline int64_t item_step() { return static_cast<int64_t>(gridDim.x) *
 __device__ inline int own_column() { return static_cast<int>(blockIdx.x * blockDim.x + threadIdx.x); }
 __device__ inline unsigned first_pixel() { return blockIdx.y * blockDim.y + threadIdx.y; }
 __device__ inline unsigned pixel_step() { return gridDim.y * blockDim.y; }
+
+// Calls use(pixel, get(pixel)) for each of the thread's pixels. Memory is at its fastest only with several loads in
+// flight, and the compiler moves none past a store, so `kAhead` pixels are got before the first is used.
+template <int kAhead, class Get, class Use>
+__device__ inline void for_own_pixels(unsigned pixels, Get get, Use use) {
+  for (unsigned first = first_pixel(); first < pixels; first += kAhead * pixel_step()) {
+    Lanes<decltype(get(first)), kAhead> got{};
+#pragma unroll
+    for (int i = 0; i < kAhead; ++i) {
+      if (const unsigned pixel = first + i * pixel_step(); pixel < pixels) got[i] = get(pixel);
+    }
+#pragma unroll
+    for (int i = 0; i < kAhead; ++i) {
+      if (const unsigned pixel = first + i * pixel_step(); pixel < pixels) use(pixel, got[i]);
+    }
+  }
+}
 
 }  // namespace yolamp::cuda

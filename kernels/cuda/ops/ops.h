@@ -20,10 +20,11 @@ void enqueue(Stream& stream, const op::AnchorLoss& op);
 void enqueue(Stream& stream, const op::AnchorDecode& op);
 void enqueue(Stream& stream, const op::Update& op);
 
-// tensor += bias, by channel.
-void add_bias(Stream& stream, const Tensor& tensor, const float* bias);
-// sums += each channel's sum over all pixels.
-void add_channel_sums(Stream& stream, const Tensor& tensor, float* sums);
+// The bias's part in a pass, if it has one, after the rest.
+void apply_bias(Stream& stream, const ConvSpec& spec, const ConvOperands& operands);
+size_t bias_workspace_bytes(const Stream& stream, const ConvSpec& spec);
+// sums += each of `strips` rows of `count` floats, a multiple of 8.
+void add_strips(Stream& stream, const float* partials, int strips, int count, float* sums);
 // sums += values, for a multiple of 8 of them.
 void add_to_floats(Stream& stream, const void* values, DType dtype, int64_t count, float* sums);
 

@@ -47,38 +47,71 @@ __device__ inline Pair<double> sum_partials(const Pair<double>* partials, int co
   return sum_over_block(own);
 }
 
-// The first stage of sums by channel, in a pixel_grid(): adds the block's rows up into its strip of `partials`.
-template <int N>
-__device__ inline void store_strip_sums(const Lanes<Pair<float>, N>& own, int channels, Pair<float>* partials) {
-  __shared__ Pair<float> shared[kBlockThreads * N];
+// The first stage of sums by channel, in a pixel_grid(): the total over the block's rows of the channel that
+// strip_channel() gives the thread. All threads share the work, since a narrow tensor has up to 256 rows.
+template <class T, int N>
+__device__ inline T sum_over_rows(const Lanes<T, N>& own) {
+  __shared__ T shared[kBlockThreads * N];
+  __shared__ T grouped[kBlockThreads];
+  const int thread = thread_in_block();
 #pragma unroll
-  for (int i = 0; i < N; ++i) shared[thread_in_block() * N + i] = own[i];
+  for (int i = 0; i < N; ++i) shared[thread * N + i] = own[i];
   __syncthreads();
-  const int tile_channels = static_cast<int>(blockDim.x) * N;
+  const int channels = static_cast<int>(blockDim.x) * N;
+  const int workers = threads_in_block() / channels * channels;
+  T sum{};
+  for (int at = thread; thread < workers && at < threads_in_block() * N; at += workers) sum += shared[at];
+  grouped[thread] = sum;
+  __syncthreads();
+  for (int at = thread + channels; thread < channels && at < workers; at += channels) sum += grouped[at];
+  return sum;
+}
+
+// With `lanes` channels to a column. Negative in a thread that has none.
+__device__ inline int strip_channel(int lanes, int channels) {
+  const int tile_channels = static_cast<int>(blockDim.x) * lanes;
   const int channel = static_cast<int>(blockIdx.x) * tile_channels + thread_in_block();
-  if (thread_in_block() >= tile_channels || channel >= channels) return;
-  Pair<float> sum{};
-  for (int row = 0; row < static_cast<int>(blockDim.y); ++row) sum += shared[row * tile_channels + thread_in_block()];
-  partials[blockIdx.y * channels + channel] = sum;
+  return thread_in_block() < tile_channels && channel < channels ? channel : -1;
+}
+
+// Adds the block's rows up into its strip of `partials`.
+template <class T, int N>
+__device__ inline void store_strip_sums(const Lanes<T, N>& own, int channels, T* partials) {
+  const T sum = sum_over_rows(own);
+  if (const int channel = strip_channel(N, channels); channel >= 0) partials[blockIdx.y * channels + channel] = sum;
 }
 
 // For the second stage: own_column() is the channel, and a block's rows share the strips.
-inline Grid channel_grid(int channels) {
-  return {dim3(channels / kChannelAlignment), dim3(kChannelAlignment, kBlockThreads / kChannelAlignment)};
-}
+constexpr int kFinishColumns = 4;
+constexpr int kFinishRows = kBlockThreads / kFinishColumns;
+inline Grid channel_grid(int channels) { return {dim3(channels / kFinishColumns), dim3(kFinishColumns, kFinishRows)}; }
 
-// The total of term(strip) over all strips, in the threads of row 0.
-template <class Term>
-__device__ inline Pair<double> sum_over_strips(int strips, Term term) {
-  __shared__ Pair<double> shared[kBlockThreads];
-  Pair<double> own{};
-  for (int strip = static_cast<int>(threadIdx.y); strip < strips; strip += static_cast<int>(blockDim.y)) {
-    own += term(strip);
+// The total over all strips, in the threads of row 0. Its time is all latency, so the loads go out together and the
+// sums form a tree. That also keeps fp32 accurate, where most cards are slow in fp64.
+template <class T>
+__device__ inline T sum_over_strips(const T* partials, int strips, int channels) {
+  constexpr int kBranches = 8;
+  static_assert(kBranches * kBranches == kFinishRows);
+  __shared__ T shared[kBlockThreads];
+  const auto row = static_cast<int>(threadIdx.y);
+  T own{};
+  for (int first = row; first < strips; first += kBranches * kFinishRows) {
+    Lanes<T, kBranches> loaded{};
+#pragma unroll
+    for (int i = 0; i < kBranches; ++i) {
+      if (const int strip = first + i * kFinishRows; strip < strips)
+        loaded[i] = partials[strip * channels + own_column()];
+    }
+#pragma unroll
+    for (int i = 0; i < kBranches; ++i) own += loaded[i];
   }
-  shared[thread_in_block()] = own;
-  __syncthreads();
-  if (threadIdx.y == 0) {
-    for (unsigned row = 1; row < blockDim.y; ++row) own += shared[row * blockDim.x + threadIdx.x];
+#pragma unroll
+  for (int rows = kFinishRows / kBranches; rows > 0; rows /= kBranches) {
+    if (row >= rows && row < rows * kBranches) shared[thread_in_block()] = own;
+    __syncthreads();
+    if (row >= rows) continue;
+#pragma unroll
+    for (int i = 1; i < kBranches; ++i) own += shared[thread_in_block() + i * rows * kFinishColumns];
   }
   return own;
 }

@@ -220,18 +220,27 @@ TEST_P(Convolutions, NeverHideANanOrAnInfinity) {
       const Expectation expected = reference_result(spec, before, false);
       const Floats actual = result_of(pass, run(spec, before));
       for (size_t i = 0; i < actual.size(); ++i) {
-        ASSERT_TRUE(std::isfinite(expected[i].value) || !std::isfinite(actual[i])) << to_string(spec) << " at " << i;
+        ASSERT_TRUE(std::isfinite(expected[i].value) || !std::isfinite(actual[i]))
+            << to_string(spec) << " by " << backend().convolution(spec).engine() << " at " << i;
       }
     }
   }
 }
 
 TEST_P(Convolutions, OverflowToInfinity) {
-  const ConvSpec spec = spec_of({{1, 2, 2, 8}, 8}, ConvPass::forward);
-  Operands before = draw_operands(spec);
-  before.input.assign(before.input.size(), dtype() == DType::f16 ? 0x1p14F : 0x1p126F);
-  before.weights.assign(before.weights.size(), 1);
-  EXPECT_TRUE(matches(run(spec, before).output, Expectation(before.output.size(), kInfinity)));
+  for (const Layer& layer : {Layer{{1, 2, 2, 8}, 8}, Layer{{2, 9, 6, 16}, 16, {.kernel = 3, .padding = 1}}}) {
+    for (const ConvPass pass : {ConvPass::forward, ConvPass::input_gradient}) {
+      for (const float sign : {1.F, -1.F}) {
+        const ConvSpec spec = spec_of(layer, pass);
+        Operands before = draw_operands(spec);
+        std::ranges::fill(pass == ConvPass::forward ? before.input : before.output,
+                          dtype() == DType::f16 ? 0x1p14F : 0x1p126F);
+        std::ranges::fill(before.weights, sign);
+        const Floats result = result_of(pass, run(spec, before));
+        EXPECT_TRUE(matches(result, Expectation(result.size(), sign * kInfinity))) << to_string(spec);
+      }
+    }
+  }
 }
 
 TEST_P(Convolutions, GiveTheSameBitsAgainWhenDeterministic) {

@@ -9,6 +9,7 @@
 #include <cstring>
 #include <vector>
 
+#include "common/resources.h"
 #include "kernels/cpu/dnnl_compat.h"
 #include "kernels/half.h"
 #include "tests/sim/device/violation.h"
@@ -136,9 +137,6 @@ class ConvolutionEngine::Primitive {
     weights_layout_ = result_ == Problem::kWeights ? description.diff_weights_desc(0) : description.weights_desc(0);
   }
 
-  // A primitive is made for one number of threads.
-  bool is_current() const { return threads_ == omp_get_max_threads(); }
-
   void run(const std::array<float*, 3>& data) {
     dnnl::stream stream(engine_);
     const dnnl::memory input(packed_[Problem::kInput], engine_, data[Problem::kInput]);
@@ -155,7 +153,6 @@ class ConvolutionEngine::Primitive {
 
  private:
   Problem::Role result_;
-  int threads_ = omp_get_max_threads();
   dnnl::engine engine_{dnnl::engine::kind::cpu, 0};
   std::array<dnnl::memory::desc, 3> packed_;
   dnnl::memory::desc weights_layout_;
@@ -179,8 +176,13 @@ void ConvolutionEngine::run(const std::array<void*, 3>& data, float distortion) 
     packed[role] = buffers[role].data();
     if (role != result) gather(operand, data[role], rounding_, packed[role]);
   }
-  if (!primitive_ || !primitive_->is_current()) primitive_ = std::make_unique<Primitive>(problem_);
+  // The bits follow the number of threads, which opening a CPU backend changes.
+  static const int kThreads = available_cores();
+  const int threads_before = omp_get_max_threads();
+  omp_set_num_threads(kThreads);
+  if (!primitive_) primitive_ = std::make_unique<Primitive>(problem_);
   primitive_->run(packed);
+  omp_set_num_threads(threads_before);
   scatter(packed[result], problem_.alpha * distortion, problem_.beta, problem_.operands[result], data[result]);
 }
 

@@ -65,6 +65,13 @@ void spoil(DeviceMemory& memory, const Region& workspace, int device) {
   }
 }
 
+void lose_overflow(const Region& result, DType dtype) {
+  std::vector<float> values(result.bytes / size_of(dtype));
+  to_floats(dtype, result.data, values);
+  std::ranges::replace(values, -std::numeric_limits<float>::infinity(), 0.F);
+  from_floats(values, dtype, result.data);
+}
+
 std::vector<Fault> faults_of(Device& device, const Plan& plan) {
   const Operand& input = plan.problem.operands[Problem::kInput];
   const int first_engine = device.first_engines.try_emplace(plan.problem.key(), plan.engine).first->second;
@@ -76,6 +83,7 @@ std::vector<Fault> faults_of(Device& device, const Plan& plan) {
 
 struct Outcome {
   bool fails = false;
+  bool loses_overflow = false;
   float distortion = 1;
   double time_ms = 0;
 };
@@ -85,6 +93,7 @@ Outcome outcome_of(Device& device, const Plan& plan) {
   Outcome outcome{.time_ms = plan.problem.operations() / kFp32OperationsPerMs / device.gpu.speed(dtype)};
   for (const Fault& fault : faults_of(device, plan)) {
     if (fault.kind == Fault::Kind::error) outcome.fails = true;
+    if (fault.kind == Fault::Kind::lose) outcome.loses_overflow = true;
     if (fault.kind == Fault::Kind::nan) outcome.distortion = std::numeric_limits<float>::quiet_NaN();
     if (fault.kind == Fault::Kind::zero) outcome.distortion *= 0;
     if (fault.kind == Fault::Kind::scale) outcome.distortion *= fault.factor;
@@ -125,6 +134,7 @@ cudnnStatus_t execute(cudnnHandle_t handle, cudnnBackendDescriptor_t plan_descri
       for (const Region& operand : regions.operands) node.memory.touch(operand.data, operand.bytes, plan.device, kWho);
       spoil(node.memory, regions.workspace, plan.device);
       plan.computation->run({input.data, weights.data, output.data}, outcome.distortion);
+      if (outcome.loses_overflow) lose_overflow(regions.operands[plan.problem.result()], dtype);
     }
     if (node.options.record) {
       node.convolutions.push_back(

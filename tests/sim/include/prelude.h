@@ -37,6 +37,11 @@ constexpr int warpSize = 32;
 using std::max;
 using std::min;
 
+// With the ranges of the real ones, though not their last bits. glibc has an __expf of its own.
+#define __expf expf
+inline float __fdividef(float x, float y) { return fabsf(y) > 0x1p126F ? x * 0 : x / y; }
+#define rsqrtf(x) (1 / sqrtf(x))
+
 namespace yolamp::sim {
 
 template <class T>

@@ -41,7 +41,7 @@ Member::Member(int device, int rank, std::vector<Link> links) : device_(device),
     peers_[i].listener = std::thread([this, i] { listen(peers_[i]); });
   }
   hardware_ = std::thread([this, threads = omp_get_max_threads()] {
-    omp_set_num_threads(threads);  // a convolution's bits must not depend on who runs it
+    omp_set_num_threads(threads);  // a product's bits must not depend on who runs it
     keep_up();
   });
 }

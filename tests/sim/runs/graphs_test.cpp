@@ -134,6 +134,43 @@ TEST(Graphs, AnAllocationOrAWaitSpoilsACaptureButNotTheStream) {
   EXPECT_EQ(values.get(), 0);
 }
 
+// The simulated device runs such work as late as it may, so what it sees tells where it was waited for.
+TEST(Graphs, WorkThatIsPutAsideIsWaitedForOnlyWhereAsked) {
+  const sim::Simulation simulation(faulty(""));
+  const auto backend = open_backend({"0"});
+  const Buffer<uint8_t> value(*backend, 1);
+  const Buffer<uint8_t> seen(*backend, 2);
+  const auto enqueue = [&] {
+    backend->fill(value.data(), 1, 1);
+    for (int i = 0; i < 2; ++i) backend->aside([&] { backend->copy(seen.data() + i, value.data(), 1); });
+    backend->rejoin(1);
+    backend->fill(value.data(), 2, 1);
+    backend->rejoin(0);
+  };
+  enqueue();
+  EXPECT_EQ(seen.download(), (std::vector<uint8_t>{1, 1}));
+  EXPECT_FALSE(backend->record([&] { backend->aside([&] { backend->fill(value.data(), 3, 1); }); }));
+  EXPECT_FALSE(backend->record([&] { backend->aside([&] { backend->wait(); }); }));
+  const auto recording = backend->record(enqueue);
+  ASSERT_TRUE(recording && recording->replay());
+  EXPECT_EQ(seen.download(), (std::vector<uint8_t>{1, 2}));
+}
+
+TEST(Graphs, WeightGradientsOverlapLaterStepsAndKeepTheirMemoryMeanwhile) {
+  Rig rig(true);
+  const Schedule schedule = make_schedule(rig.layout, {kMainShape});
+  const ArenaLayout arena = lay_out(*rig.backend, rig.graph, schedule);
+  const auto last = static_cast<int>(schedule.steps.size()) - 1;
+  for (int i = 0; i < last; ++i) {
+    const Step& step = schedule.steps[i];
+    const int end = arena.overlap_ends[i];
+    EXPECT_EQ(end > i, step.name() == "conv_wgrad") << i;
+    EXPECT_EQ(arena.blocks[schedule.slots.size() + i].last_step, end);
+    for (const View view : step.reads) EXPECT_TRUE(!view || arena.blocks[view.slot].last_step >= end) << i;
+  }
+  EXPECT_EQ(std::ranges::max(arena.overlap_ends), last);
+}
+
 TEST(Graphs, ABatchThatArrivesEarlyDoesNotOverwriteTheOneInUse) {
   constexpr size_t kCount = 100'000;
   const sim::Simulation simulation(faulty(""));

@@ -18,7 +18,8 @@ struct StepTraffic {
   std::vector<sim::LaunchRecord> launches;
 };
 
-// Of each batch norm's steps. Sizes are powers of two, so that the one block that a survey runs is typical.
+// Of each batch norm's steps. Sizes divide evenly among the blocks, so that the one block that a survey runs is
+// typical.
 std::vector<StepTraffic> norm_traffic(const std::string& model, int images) {
   const sim::Simulation simulation("{driver: 13, gpus: [{name: A, sm: 80, memory_gib: 40, multiprocessors: 1}]}",
                                    {.survey = true});
@@ -53,8 +54,8 @@ std::vector<StepTraffic> norm_traffic(const std::string& model, int images) {
 // What a batch twice as large adds is the traffic of the activation, free of that of the channels' parameters.
 TEST(SimulatedTraffic, BatchNormAndSiluTakeTwoWidePassesEachWay) {
   for (const char* model : {"yolov8n", "yolo11n"}) {
-    const std::vector<StepTraffic> small = norm_traffic(model, 4);
-    const std::vector<StepTraffic> large = norm_traffic(model, 8);
+    const std::vector<StepTraffic> small = norm_traffic(model, 6);
+    const std::vector<StepTraffic> large = norm_traffic(model, 12);
     ASSERT_EQ(small.size(), large.size());
     std::map<int, int> forward_passes;
     std::map<int, int> backward_passes;

@@ -58,7 +58,9 @@ cudaError_t cudaStreamEndCapture(cudaStream_t handle, cudaGraph_t* graph) {
     if (capture->thread != std::this_thread::get_id()) return cudaErrorStreamCaptureWrongThread;
     std::erase_if(node.captures, [&](const auto& entry) { return entry.second == capture; });
     if (capture->invalid) return cudaErrorStreamCaptureInvalidated;
-    if (!capture->unjoined.empty()) return cudaErrorStreamCaptureUnjoined;
+    for (const auto& [stream, branch] : capture->branches) {
+      if (branch.joined < branch.work.size()) return cudaErrorStreamCaptureUnjoined;
+    }
     *graph = add_graph(node.graphs, std::move(capture->work));
     return cudaSuccess;
   });

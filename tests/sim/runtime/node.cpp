@@ -108,8 +108,7 @@ bool Node::spoils_capture() {
 
 void Node::enqueue(Stream& stream, Stream::Work work, std::vector<Stream::Mark> after) {
   if (const std::shared_ptr<Capture> capture = capture_of(stream)) {
-    capture->work.push_back(std::move(work));
-    if (&stream != capture->origin) capture->unjoined.insert(&stream);
+    (&stream == capture->origin ? capture->work : capture->branches[&stream].work).push_back(std::move(work));
     return;
   }
   if (stream.blocking()) {

@@ -4,7 +4,6 @@
 
 #include <map>
 #include <mutex>
-#include <set>
 #include <thread>
 
 #include "tests/sim/device/executor.h"
@@ -34,13 +33,19 @@ struct Device {
   std::vector<Fault> strikes(const std::function<bool(const Fault&)>& match);
 };
 
-// A capture in progress. Its work keeps the arguments that it was given, and runs in the order that it was given in.
+// A capture in progress. Its work keeps the arguments that it was given. That of another stream than the origin runs as
+// late as it may: only where the origin waits for it.
 struct Capture {
+  struct Branch {
+    std::vector<Stream::Work> work;
+    size_t joined = 0;
+  };
+
   const Stream* origin = nullptr;
   std::thread::id thread;
   bool invalid = false;
   std::vector<Stream::Work> work;
-  std::set<const Stream*> unjoined;  // those with work that the origin has not waited for
+  std::map<const Stream*, Branch> branches;
 };
 using Graph = std::shared_ptr<const std::vector<Stream::Work>>;
 
@@ -51,6 +56,7 @@ struct Event {
   std::shared_ptr<double> time_ms;
   bool polled = false;
   const Stream* captured_on = nullptr;  // if it was last recorded in a capture
+  size_t captured_after = 0;            // this much of a branch's work
 };
 
 // The state of a simulated machine, behind the CUDA runtime's and cuDNN's functions.

@@ -20,7 +20,8 @@ Event& find_event(Node& node, cudaEvent_t handle) {
 double no_work() { return 0; }
 
 // Such a wait draws another stream into the capture, or joins one to it again.
-cudaError_t wait_in_capture(Node& node, const Stream& waiter, const Stream* source) {
+cudaError_t wait_in_capture(Node& node, const Stream& waiter, const Event& event) {
+  const Stream* source = event.captured_on;
   const std::shared_ptr<Capture> capture = source == nullptr ? nullptr : node.capture_of(*source);
   const std::shared_ptr<Capture> own = node.capture_of(waiter);
   if (!capture || (own && own != capture)) {
@@ -28,7 +29,10 @@ cudaError_t wait_in_capture(Node& node, const Stream& waiter, const Stream* sour
     return cudaErrorStreamCaptureIsolation;
   }
   node.captures[&waiter] = capture;
-  if (&waiter == capture->origin) capture->unjoined.erase(source);
+  if (source == capture->origin) return cudaSuccess;
+  if (&waiter != capture->origin) violation("one branch of a capture waits for another, which is not simulated");
+  for (Capture::Branch& branch = capture->branches[source]; branch.joined < event.captured_after; ++branch.joined)
+    capture->work.push_back(branch.work[branch.joined]);
   return cudaSuccess;
 }
 
@@ -63,9 +67,8 @@ cudaError_t cudaStreamSynchronize(cudaStream_t handle) {
 
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned /*flags*/) {
   return context_call([&](Node& node) {
-    const Stream* source = find_event(node, event).captured_on;
-    if (source != nullptr || node.capture_of(node.stream(stream)))
-      return wait_in_capture(node, node.stream(stream), source);
+    if (find_event(node, event).captured_on != nullptr || node.capture_of(node.stream(stream)))
+      return wait_in_capture(node, node.stream(stream), find_event(node, event));
     if (const auto& mark = find_event(node, event).mark) node.enqueue(node.stream(stream), no_work, {*mark});
     return cudaSuccess;
   });
@@ -95,7 +98,10 @@ cudaError_t cudaEventRecord(cudaEvent_t handle, cudaStream_t stream_handle) {
     Stream& stream = node.stream(stream_handle);
     if (event.device != stream.device()) return cudaErrorInvalidResourceHandle;
     event.captured_on = node.capture_of(stream) ? &stream : nullptr;
-    if (event.captured_on != nullptr) return cudaSuccess;
+    if (event.captured_on != nullptr) {
+      event.captured_after = node.capture_of(stream)->branches[&stream].work.size();
+      return cudaSuccess;
+    }
     event.time_ms = std::make_shared<double>();
     node.enqueue(stream, [time_ms = event.time_ms, &stream] {
       *time_ms = stream.clock_ms();

@@ -144,7 +144,7 @@ TEST(Engines, TuningKeepsTheFastestAndCachesItForThatCard) {
     const Card card(keys, options);
     card.backend->convolution(spec_of()).tune();
     EXPECT_EQ(card.backend->convolution(spec_of()).engine(), fastest);
-    return !card.engines_run().empty();
+    return card.engines_run().size() > 2;  // the first and the cached one are probed for overflow
   };
   EXPECT_FALSE(times_again(slow_first));
   EXPECT_TRUE(times_again(slow_first + ", multiprocessors: 9"));
@@ -152,6 +152,26 @@ TEST(Engines, TuningKeepsTheFastestAndCachesItForThatCard) {
   for (const auto& file : std::filesystem::directory_iterator(cache / "yolamp")) write_atomically(file, "damaged");
   EXPECT_TRUE(times_again(slow_first));
   EXPECT_FALSE(times_again(slow_first));
+}
+
+TEST(Engines, NoneThatLosesAnOverflowIsUsedWhereThereCanBeOne) {
+  ConvSpec spec = spec_of();
+  spec.input.c = 8;
+  const auto family = [&](const Card& card) {
+    const std::string engine = card.backend->convolution(spec).engine();
+    return engine.substr(0, engine.find('_'));
+  };
+  const std::string usual = family(Card());
+  {
+    const Card card(with_fault("kind: lose, op: conv_forward, first_engine: true"));
+    EXPECT_NE(family(card), usual);
+    EXPECT_LT(error_of(card, spec), kFp16Step);
+    spec.of_images = true;
+    EXPECT_EQ(family(card), usual);
+  }
+  spec.of_images = false;
+  // Other faults are the self-check's to find and to name.
+  EXPECT_EQ(family(Card(with_fault("kind: zero, op: conv_forward"))), usual);
 }
 
 TEST(Engines, TuningSkipsOneThatFails) {
@@ -167,12 +187,13 @@ TEST(Engines, WithNoMemoryToTimeInTheFirstStays) {
   const Card card;
   Convolution& convolution = card.backend->convolution(spec_of());
   const std::string first = convolution.engine();
+  const size_t probes = card.simulation.convolutions().size();
   {
     const Memory all = card.backend->allocate(card.backend->free_memory() - 1024);
     convolution.tune();
   }
   EXPECT_EQ(convolution.engine(), first);
-  EXPECT_TRUE(card.engines_run().empty());
+  EXPECT_EQ(card.simulation.convolutions().size(), probes);
   EXPECT_LT(error_of(card, spec_of()), kFp16Step);
 }
 

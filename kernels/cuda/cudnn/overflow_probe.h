@@ -1,0 +1,32 @@
+#pragma once
+
+#include <map>
+
+#include "kernels/cuda/cudnn/planner.h"
+
+namespace yolamp::cuda {
+
+class CudnnContext;
+
+// The guard can only act on an overflow that it sees, and no engine on tensor cores promises to pass one on. On Hopper,
+// cuDNN 9.19's forward engine for narrow fp16 layers stores 0 for minus infinity. Engines' numbers change with the card
+// and the version, so each family is tried once on a small layer.
+class OverflowProbe {
+ public:
+  explicit OverflowProbe(const CudnnContext& context) : context_(context) {}
+
+  static bool applies_to(const ConvSpec& spec) {
+    return spec.pass == ConvPass::forward && spec.dtype == DType::f16 && !spec.of_images;
+  }
+  // False also for a family that cannot run that layer, or is wrong in other ways, which the self-check finds.
+  bool is_lost_by(const Engine& engine);
+
+ private:
+  bool is_lost_in(const EnginePlan& plan) const;
+
+  const CudnnContext& context_;
+  std::vector<Engine> engines_;  // of the small layer
+  std::map<std::string, bool> verdicts_;
+};
+
+}  // namespace yolamp::cuda

@@ -1,0 +1,31 @@
+#include "kernels/cuda/side_stream.h"
+
+namespace yolamp::cuda {
+
+SideStream::SideStream(Stream& main, SideStream*& current)
+    : main_(main),
+      current_(current),
+      side_(main.ordinal(), main.multiprocessors()),
+      forked_(main.make_event(cudaEventDisableTiming)) {
+  current_ = this;
+}
+
+void SideStream::run(const std::function<void()>& enqueue) {
+  main_.record(forked_);
+  side_.follow(forked_);
+  main_.divert(&side_);
+  try {
+    enqueue();
+  } catch (...) {
+    main_.divert(nullptr);
+    throw;
+  }
+  main_.divert(nullptr);
+  side_.record(unjoined_.emplace_back(main_.make_event(cudaEventDisableTiming)));
+}
+
+void SideStream::rejoin(int pending) {
+  for (; std::ssize(unjoined_) > pending; unjoined_.pop_front()) main_.follow(unjoined_.front());
+}
+
+}  // namespace yolamp::cuda
