@@ -113,7 +113,7 @@ class CandidateCheck {
       const ReplayVerdict verdict = hold_replay_to_plain(learner, options_, subject_.batch, subject_.deterministic);
       candidate_.cuda_graph = verdict.agrees;
       candidate_.graph_reason = verdict.reason;
-      if (verdict.agrees && timed) time(learner, kStepsTimed - 1);
+      if (verdict.agrees && timed) time_replays(learner);
       if (verdict.agrees) return;
     }
     if (!timed) return;
@@ -135,6 +135,16 @@ class CandidateCheck {
     candidate_.step_ms = times[(steps - 1) / 2];
   }
 
+  // As in training, the host prepares each timed step while the device runs the one before it. Another job on the card
+  // can only slow a step, so the faster of two counts, where the scales tried have left steps for two.
+  void time_replays(Learner& learner) {
+    candidate_.step_ms = INFINITY;
+    for (int turns = scales_tried_ + 2 <= std::ssize(kScalesTried) ? 2 : 1; turns > 0; --turns) {
+      step(learner);
+      candidate_.step_ms = std::min(candidate_.step_ms, backend_.time_ms([&] { step(learner); }));
+    }
+  }
+
   bool refuse(std::string reason, std::string_view advice) {
     candidate_.reason = std::move(reason);
     candidate_.advice = advice;
@@ -150,6 +160,7 @@ class CandidateCheck {
   // Finds a loss scale at which a whole step is finite, and returns that step's loss; NaN if there is none.
   double calibrate() {
     for (const float scale : kScalesTried) {
+      ++scales_tried_;
       Learner learner = make_learner(scale, options_);
       if (step_is_finite(learner, options_, subject_.batch)) {
         // Half of it, since other batches have larger gradients.
@@ -174,6 +185,7 @@ class CandidateCheck {
   DType precision_;
   LearnerOptions options_;
   ScheduleKey key_;
+  int scales_tried_ = 0;
 };
 
 // Before any replay is checked.

@@ -97,13 +97,15 @@ TEST_F(SimulatedCommand, DoctorExits0WithNoGpu) {
 }
 
 TEST_F(SimulatedCommand, BenchTimesAStepByTheDevicesClock) {
-  const auto bench = [&](const std::string& amp) {
-    const Outcome outcome = on(faulty(""), Words{"bench", "--json", "--steps", "1", "--amp", amp} + tiny_trial());
+  const auto bench = [&](const Words& flags) {
+    const Outcome outcome = on(faulty(""), Words{"bench", "--json", "--steps", "1"} + flags + tiny_trial());
     EXPECT_TRUE(outcome.ended(0));
     return nlohmann::json::parse(outcome.out);
   };
-  const nlohmann::json fp32 = bench("off");
-  const nlohmann::json fp16 = bench("fp16");
+  const nlohmann::json fp32 = bench({"--no-cuda-graph"});
+  const nlohmann::json fp16 = bench({"--amp", "fp16"});
+  EXPECT_EQ(fp32.at("cuda_graph"), false);
+  EXPECT_EQ(fp16.at("cuda_graph"), true);
   EXPECT_EQ(fp16.at("precision"), "fp16");
   // The simulated card does 16-bit convolutions twice as fast, and moves half as many bytes.
   EXPECT_NEAR(fp32.at("step_ms").get<double>() / fp16.at("step_ms").get<double>(), 1.6, 0.4);
