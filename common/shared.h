@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <utility>
 
@@ -18,7 +19,9 @@ class Shared {
   // For reusing its memory: the value, or an empty one if a copy still holds it.
   T reclaim() {
     const std::shared_ptr<T> value = std::exchange(value_, std::make_shared<T>());
-    return value.use_count() == 1 ? std::move(*value) : T{};
+    if (value.use_count() > 1) return {};
+    std::atomic_thread_fence(std::memory_order_acquire);  // after the reads of whoever dropped the last copy
+    return std::move(*value);
   }
 
  private:

@@ -154,7 +154,7 @@ void Runner::enqueue(const ArenaLayout& arena, const Binding& binding, const Obs
     } else {
       run_step();
     }
-    if (const auto due = std::find(pending.rbegin(), pending.rend(), i); due != pending.rend()) {
+    if (const auto due = std::ranges::find(pending.rbegin(), pending.rend(), i); due != pending.rend()) {
       pending.erase(pending.begin(), due.base());
       backend_.rejoin(static_cast<int>(pending.size()));
     }

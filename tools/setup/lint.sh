@@ -23,10 +23,11 @@ check() {
 }
 
 # Prints the compilation database with one command to a file, and without nvcc's, which clang cannot read.
-# The .cu files are linted as the simulated device compiles them.
+# The .cu files are linted as the simulated device compiles them, less a flag that only GCC has.
 tidy_database() {
   # shellcheck disable=SC2016 # these are jq's variables
-  "$1" --args 'map(select((.file | IN($ARGS.positional[])) and (.command | test("/nvcc ") | not))) | unique_by(.file)' \
+  "$1" --args 'map(select((.file | IN($ARGS.positional[])) and (.command | test("/nvcc ") | not))) | unique_by(.file)
+    | map(.command |= sub(" -fno-tree-sra"; ""))' \
     "${@:2}" <"$build_dir/compile_commands.json"
 }
 

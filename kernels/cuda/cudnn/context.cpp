@@ -39,11 +39,14 @@ cudnnStatus_t CudnnContext::execute(const EnginePlan& plan, const ConvOperands& 
       .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, operands.workspace)
       .finalize();
   const auto move_to = [&](cudaStream_t stream) {
-    if (queue != home_) api_.check(api_.cudnnSetStream(handle_.get(), stream), "taking a stream");
+    if (stream == handles_stream_) return;
+    handles_stream_ = nullptr;  // so that after a failure it is set again
+    api_.check(api_.cudnnSetStream(handle_.get(), stream), "taking a stream");
+    handles_stream_ = stream;
   };
   move_to(queue);
   const cudnnStatus_t status = api_.call(api_.cudnnBackendExecute, handle_.get(), plan.descriptor.get(), pack.get());
-  move_to(home_);
+  move_to(home_);  // a side stream does not outlive its capture
   return status;
 }
 

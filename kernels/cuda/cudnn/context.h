@@ -37,7 +37,8 @@ class CudnnContext {
   Handle make_handle() const;
 
   Stream& stream_;
-  cudaStream_t home_;  // the handle's stream
+  cudaStream_t home_;
+  mutable cudaStream_t handles_stream_ = home_;
   CudnnApi api_;
   Handle handle_;
   Planner planner_;

@@ -38,12 +38,16 @@ bool OverflowProbe::is_lost_by(const Engine& engine) {
   for (const Engine& each : engines_) {
     if (each.family() != family) continue;
     std::string refusal;
-    if (const auto plan = context_.planner().plan(each, refusal)) return verdicts_[family] = is_lost_in(*plan);
+    const std::optional<EnginePlan> plan = context_.planner().plan(each, refusal);
+    if (!plan) continue;
+    const std::optional<bool> lost = is_lost_in(*plan);
+    if (lost) verdicts_[family] = *lost;  // else the next layer asks again
+    return lost.value_or(false);
   }
   return verdicts_[family] = false;
 }
 
-bool OverflowProbe::is_lost_in(const EnginePlan& plan) const {
+std::optional<bool> OverflowProbe::is_lost_in(const EnginePlan& plan) const {
   const Stream& stream = context_.stream();
   const Memory input = make_operand(stream, kLayer.input, [](int image) {
     return image == 0 ? 1 : image == 1 ? 0x1p12F : INFINITY;
@@ -52,10 +56,10 @@ bool OverflowProbe::is_lost_in(const EnginePlan& plan) const {
       make_operand(stream, kLayer.weights(), [](int filter) { return filter % 2 == 0 ? 1.F : -1.F; });
   const Memory output = make_operand(stream, kLayer.output(), [](int /*image*/) { return 0.F; });
   const Memory workspace = stream.try_allocate(plan.workspace_bytes);
-  if (!input || !weights || !output || (!workspace && plan.workspace_bytes > 0)) return false;
+  if (!input || !weights || !output || (!workspace && plan.workspace_bytes > 0)) return std::nullopt;
   if (context_.execute(plan, {input.get(), weights.get(), output.get(), nullptr, workspace.get()}) !=
       CUDNN_STATUS_SUCCESS)
-    return false;
+    return std::nullopt;
 
   std::vector<uint16_t> halves(kLayer.output().elements());
   stream.download(halves.data(), output.get(), std::span(halves).size_bytes());

@@ -22,7 +22,8 @@ class OverflowProbe {
   bool is_lost_by(const Engine& engine);
 
  private:
-  bool is_lost_in(const EnginePlan& plan) const;
+  // Empty if it could not be run.
+  std::optional<bool> is_lost_in(const EnginePlan& plan) const;
 
   const CudnnContext& context_;
   std::vector<Engine> engines_;  // of the small layer

@@ -178,7 +178,7 @@ __global__ void __launch_bounds__(kBlockThreads, kNormBlocks)
     const ChannelNorm<T> norm(inputs.parameters, channel);
     for_own_pixels<kPixelsAhead>(
         inputs.extent.pixels, [&](unsigned pixel) { return inputs.get(inputs.extent.pixels - 1 - pixel, channel); },
-        [&](unsigned /*pixel*/, const typename BackwardInputs<T>::Pixel& stored) {
+        [&](unsigned /*pixel*/, const auto& stored) {
           const auto [centred, gradient] = inputs.unpack(norm, stored);
 #pragma unroll
           for (int i = 0; i < kLanes<T>; ++i) sums[i] += Pair<float>{gradient[i], gradient[i] * centred[i]};
@@ -217,7 +217,7 @@ __global__ void __launch_bounds__(kBlockThreads, kNormBlocks)
   const Pack<T> mean_product = load<kLanes<T>>(means + inputs.extent.channels + channel);
   for_own_pixels<kPixelsAhead>(
       inputs.extent.pixels, [&](unsigned pixel) { return inputs.get(pixel, channel); },
-      [&](unsigned pixel, const typename BackwardInputs<T>::Pixel& stored) {
+      [&](unsigned pixel, const auto& stored) {
         auto [centred, gradient] = inputs.unpack(norm, stored);
 #pragma unroll
         for (int i = 0; i < kLanes<T>; ++i) {

@@ -177,9 +177,9 @@ void ConvolutionEngine::run(const std::array<void*, 3>& data, float distortion) 
     if (role != result) gather(operand, data[role], rounding_, packed[role]);
   }
   // The bits follow the number of threads, which opening a CPU backend changes.
-  static const int kThreads = available_cores();
+  static const int threads = available_cores();
   const int threads_before = omp_get_max_threads();
-  omp_set_num_threads(kThreads);
+  omp_set_num_threads(threads);
   if (!primitive_) primitive_ = std::make_unique<Primitive>(problem_);
   primitive_->run(packed);
   omp_set_num_threads(threads_before);

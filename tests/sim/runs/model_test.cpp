@@ -112,11 +112,12 @@ TEST(SimulatedCheck, KeepsToItsBudgetOfRuns) {
   const auto distinct = std::ssize(std::set(per_step.begin(), per_step.end()));
   const auto forward = std::ranges::count(per_step, ConvPass::forward, &ConvSpec::pass);
 
-  // Each op and its reference; a step to calibrate, a warm-up and three timed ones; and a forward pass in fp32.
+  // Each op and its reference; a step to calibrate, a plain one, its replay, and two timed ones with one before each;
+  // and a forward pass in fp32.
   const CheckCost healthy = cost_of_check("");
   EXPECT_TRUE(healthy.candidate.passed());
-  EXPECT_EQ(healthy.whole_steps, 6);
-  EXPECT_EQ(healthy.convolutions, 2 * distinct + 5 * std::ssize(per_step) + forward);
+  EXPECT_EQ(healthy.whole_steps, 8);
+  EXPECT_EQ(healthy.convolutions, 2 * distinct + 7 * std::ssize(per_step) + forward);
 
   // The very first op fails with every engine.
   const CheckCost wrong = cost_of_check("{kind: nan, op: conv_forward, precision: fp16}");
