@@ -1,9 +1,11 @@
 """Fixtures for the tests in which outside programs judge yolamp. docs/contributing/testing.md lists the settings."""
 
 import atexit
+import importlib.metadata
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -18,8 +20,9 @@ atexit.register(shutil.rmtree, PRIVATE, ignore_errors=True)
 os.environ.update(YOLO_OFFLINE="true", YOLO_AUTOINSTALL="false", YOLO_CONFIG_DIR=PRIVATE, XDG_CACHE_HOME=PRIVATE)
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 # Its trainer fetches a font for plots unless one is there.
+FONTS = ("Arial.ttf", "Arial.Unicode.ttf")
 (Path(PRIVATE) / "Ultralytics").mkdir()
-for font in ("Arial.ttf", "Arial.Unicode.ttf"):
+for font in FONTS:
     (Path(PRIVATE) / "Ultralytics" / font).touch()
 # Importing cv2 puts its own libraries on this path, and our programs would load those.
 LIBRARY_PATH = {"LD_LIBRARY_PATH": os.environ.get("LD_LIBRARY_PATH", "")}
@@ -55,6 +58,42 @@ def yolamp():
 @pytest.fixture(scope="session")
 def train():
     return Program("bin/train")
+
+
+class Release:
+    """One release of Ultralytics. Calling it runs a Python script under it, and returns the standard output."""
+
+    def __init__(self, version):
+        self.folder = Path(sys.prefix) / "releases" / version
+        if version == importlib.metadata.version("ultralytics"):
+            self.folder = Path(importlib.metadata.distribution("ultralytics").locate_file(""))
+        if not self.folder.is_dir():
+            pytest.skip(f"Ultralytics {version} is not installed in {self.folder}")
+        # Releases disagree about their settings, and about which of these two folders holds the fonts.
+        settings = Path(PRIVATE) / version
+        for folder in (settings, settings / "Ultralytics"):
+            folder.mkdir(exist_ok=True)
+            for font in FONTS:
+                (folder / font).touch()
+        self.environment = {
+            "PYTHONPATH": str(self.folder),
+            "YOLO_CONFIG_DIR": str(settings),
+            # 8.2.50 dates from when this was PyTorch's default.
+            "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD": "1",
+        }
+
+    def __call__(self, script, *arguments, **options):
+        command = [sys.executable, "-B", "-c", script, *map(str, arguments)]
+        options.setdefault("env", os.environ | self.environment)
+        result = subprocess.run(command, capture_output=True, encoding="utf-8", check=False, timeout=600, **options)
+        assert result.returncode == 0, result.stdout + result.stderr
+        return result.stdout
+
+
+@pytest.fixture(scope="session")
+def release():
+    """release("8.3.100")(script, *arguments) runs the script with that release of Ultralytics."""
+    return Release
 
 
 @pytest.fixture(scope="session")
