@@ -75,18 +75,18 @@ void make_folders(const fs::path& path) {
   if (error) fail(ErrorKind::write, "{}: cannot make this folder: {}.", path.string(), error.message());
 }
 
-fs::path make_numbered_folder(const fs::path& wanted, bool exist_ok) {
+fs::path make_numbered_folder(const fs::path& wanted, const Numbering& numbering) {
   const fs::path base = wanted.has_filename() ? wanted : wanted.parent_path();
   if (base.has_parent_path()) make_folders(base.parent_path());
   for (int number = 1;; ++number) {
-    fs::path path = number == 1 ? base : fs::path(base.string() + std::to_string(number));
+    fs::path path = number == 1 ? base : fs::path(base.string() + numbering.separator + std::to_string(number));
     // Making a folder is atomic, so jobs that start together cannot both take it.
     bool made = false;
     const std::error_code error =
         retry(path, [&](std::error_code& failure) { made = fs::create_directory(path, failure); });
     if (error && error != std::errc::file_exists)
       fail(ErrorKind::write, "{}: cannot make the run folder: {}.", path.string(), error.message());
-    if (made || exist_ok) return path;
+    if (made || numbering.exist_ok) return path;
   }
 }
 

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -37,9 +38,15 @@ std::vector<std::filesystem::directory_entry> list_folder(const std::filesystem:
 std::vector<std::filesystem::directory_entry> list_folder(const std::filesystem::path& folder);
 
 void make_folders(const std::filesystem::path& path);
-// Creates `wanted`, or else the first of wanted2, wanted3, ... that does not exist. With `exist_ok`, it reuses
-// `wanted`.
-std::filesystem::path make_numbered_folder(const std::filesystem::path& wanted, bool exist_ok);
+
+// What to do if a folder's name is taken.
+struct Numbering {
+  bool exist_ok = false;  // the folder is used again
+  std::string separator;  // between the name and its number
+};
+
+// Creates `wanted`, or else the first of wanted2, wanted3, ... that does not exist.
+std::filesystem::path make_numbered_folder(const std::filesystem::path& wanted, const Numbering& numbering);
 
 // Returns $XDG_CACHE_HOME/yolamp or ~/.cache/yolamp, and creates it if needed. Empty if it cannot be written.
 std::optional<std::filesystem::path> cache_folder();

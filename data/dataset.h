@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <filesystem>
 #include <optional>
@@ -42,6 +43,9 @@ struct DatasetOptions {
   std::string root;  // --data-root
   bool train = true, val = true, test = false;
   bool single_class = false;
+  std::vector<std::string> classes;  // the numbers or names of those whose labels are kept; empty for all
+  // Of the training, validation and test images: a share of them, or above 1 their number.
+  std::array<double, 3> fractions{1, 1, 1};
   bool skip_bad = false;       // leaves out the images that have errors, instead of stopping
   bool keep_geometry = false;  // keeps polygons, rotations and keypoints beside the boxes
   bool needs_val = true;       // otherwise having too few images to hold any out is only a warning

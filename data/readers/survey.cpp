@@ -12,6 +12,7 @@
 #include "data/readers/label_reader.h"
 #include "data/readers/layouts/find_layout.h"
 #include "data/shapes.h"
+#include "data/subset.h"
 
 namespace yolamp::data {
 namespace {
@@ -106,18 +107,6 @@ DatasetOptions read_splits(DatasetOptions options, bool only_present, Survey& su
       std::ranges::count_if(kSplits, [&](auto split) { return layout->has(split); }) == std::ssize(requests);
   if (found) read_requested_splits(requests, whole, classes, catalogues, options, survey);
   return options;
-}
-
-void merge_classes(Dataset& dataset) {
-  if (dataset.names.size() != 1) {
-    dataset.names = {"item"};
-    dataset.category_ids.clear();
-  }
-  for (Split* split : {&dataset.train, &dataset.val, &dataset.test}) {
-    for (LabelledImage& image : *split) {
-      for (Annotation& annotation : image.annotations) annotation.class_id = 0;
-    }
-  }
 }
 
 // Checks that the splits have images and boxes. Any other error could cause a failure here, so one is reported only if

@@ -43,8 +43,10 @@ std::string dispatch(const std::vector<std::string>& arguments) {
   for (const Command& command : commands) {
     names.emplace_back(command.name);
     if (command.name != name) continue;
-    const Invocation invocation = parse_flags(command, {arguments.begin() + 1, arguments.end()});
+    Invocation invocation = parse_flags(command, {arguments.begin() + 1, arguments.end()});
     if (!invocation.help.empty()) return invocation.help;
+    if (invocation.values.is_set("config") && invocation.values.flag("config"))
+      invocation.values.fill_from(Yaml::load(invocation.values.text("config"), ErrorKind::usage));
     const Output output = run_command(command, invocation.values);
     const std::string& text = invocation.json ? output.json : output.text;
     if (!output.error) return text;

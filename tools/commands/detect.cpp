@@ -25,9 +25,11 @@ constexpr auto kDetectOptions = std::to_array<options::OptionSpec>({
     {"iou_thres", one, "", "The IoU above which NMS drops a box; by default 0.45 for YOLOv5, else 0.7", "--iou"},
     {"max_det", one, "", "The most detections per image; by default 1000 for YOLOv5, else 300"},
     {"classes", many, "", "Reports only these classes, by number or name"},
-    {"agnostic_nms", flag, "", "Lets a box suppress those of other classes too"},
+    options::row::kAgnosticNms,
+    options::row::kNoEnd2End,
     {"project", one, "runs/detect", "Results go to PROJECT/NAME"},
     options::row::kName,
+    options::row::kNameSeparator,
     options::row::kExistOk,
     {"nosave", flag, "", "Writes no pictures"},
     {"save_txt", flag, "", "Writes a YOLO label file for each image, in labels/"},
@@ -42,13 +44,14 @@ constexpr auto kDetectOptions = std::to_array<options::OptionSpec>({
     options::row::kHalf,
     options::row::kNoSelfCheck,
     options::row::kWorkers.with_help("The most threads that read images, and that write them"),
+    options::row::kConfig,
     {"data", one, "", "Has no effect: the weights hold the class names"},
 });
 
 inference::SaveOptions read_save_options(const options::OptionValues& values) {
   if (values.flag("save_conf") && !values.flag("save_txt")) log::warn("--save-conf has no effect without --save-txt.");
   return {.folder = std::filesystem::path(values.text("project")) / values.text("name"),
-          .exist_ok = values.flag("exist_ok"),
+          .numbering = options::read_numbering(values),
           .pictures = !values.flag("nosave"),
           .labels = values.flag("save_txt"),
           .crops = values.flag("save_crop"),
@@ -56,22 +59,6 @@ inference::SaveOptions read_save_options(const options::OptionValues& values) {
           .drawing = {.thickness = values.integer("line_thickness", 1, 1000),
                       .names = !values.flag("hide_labels"),
                       .confidences = !values.flag("hide_conf")}};
-}
-
-// A number counts as a class's index, even if some class has that number as its name.
-std::vector<bool> read_classes(const options::OptionValues& values, const std::vector<std::string>& names) {
-  std::vector<bool> wanted(values.flag("classes") ? names.size() : 0);
-  for (const std::string& word : values.words("classes")) {
-    int64_t id = parse_integer(word).value_or(-1);
-    if (id < 0 || id >= std::ssize(names) || std::to_string(id) != word)
-      id = std::ranges::find(names, word) - names.begin();
-    if (id == std::ssize(names)) {
-      fail(ErrorKind::usage, "--classes: '{}' is neither a class of {} nor a number from 0 to {}.{}", word,
-           values.text("weights"), names.size() - 1, did_you_mean(word, names));
-    }
-    wanted[id] = true;
-  }
-  return wanted;
 }
 
 Json json_of(const tasks::Task& task, const inference::Source& source, const inference::ImageResult& result,
@@ -139,8 +126,7 @@ Output detect(const options::OptionValues& values) {
                                           .workers = options::read_workers(values),
                                           .keep_pixels = save.needs_pixels()};
   tasks::NmsOptions nms = options::read_nms(values, tasks::detection_nms(graph));
-  nms.agnostic = values.flag("agnostic_nms");
-  nms.wanted = read_classes(values, names);
+  nms.wanted = options::read_classes(values, names);
 
   const DType precision =
       checked.choose_precision(options::read_amp_mode_or_half(values), step::batch_shape(input, pipeline.batch_size));

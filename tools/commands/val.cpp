@@ -26,14 +26,18 @@ constexpr auto kValOptions = std::to_array<options::OptionSpec>({
     options::row::kData,
     options::row::kDataRoot,
     options::row::kSkipBad,
-    {"task", one, "val", "The split: val, test or train"},
+    {"task", one, "val", "The split: val, test or train", "--split"},
     options::row::kImgsz.with_fallback("").with_help(
         "The long side of an image, in pixels; by default the trained size, else 640"),
     options::row::kBatchSize.with_fallback("32"),
-    {"conf_thres", one, "0.001", "The lowest confidence that counts", "--conf"},
-    {"iou_thres", one, "", "The IoU above which NMS drops a box; by default 0.6 for YOLOv5, else 0.7", "--iou"},
+    options::row::kConfScored,
+    options::row::kIouScored,
     options::row::kMaxDetScored,
+    options::row::kAgnosticNms,
+    options::row::kNoEnd2End,
     options::row::kSingleCls,
+    options::row::kClasses,
+    options::row::kFraction,
     options::row::kDevice,
     options::row::kAmp,
     options::row::kHalf,
@@ -43,7 +47,9 @@ constexpr auto kValOptions = std::to_array<options::OptionSpec>({
      "", kInRunFolder},
     {"project", one, "runs/val", "For --save-json with no value"},
     options::row::kName,
+    options::row::kNameSeparator,
     options::row::kExistOk,
+    options::row::kConfig,
     {"save_conf", flag, "", "Has no effect"},
     {"verbose", flag, "", "Has no effect: each class is always shown"},
 });
@@ -52,8 +58,9 @@ constexpr auto kValOptions = std::to_array<options::OptionSpec>({
 fs::path results_file(const options::OptionValues& values) {
   fs::path file = values.text("save_json");
   if (file == kInRunFolder) {
-    file = make_numbered_folder(fs::path(values.text("project")) / values.text("name"), values.flag("exist_ok")) /
-           file.filename();
+    file =
+        make_numbered_folder(fs::path(values.text("project")) / values.text("name"), options::read_numbering(values)) /
+        file.filename();
   }
   if (!file.empty()) evaluation::require_replaceable_results(file);
   if (file.has_parent_path()) make_folders(file.parent_path());

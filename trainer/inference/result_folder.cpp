@@ -42,8 +42,8 @@ ResultFolder::ResultFolder(const tasks::Task& task, SaveOptions options, std::sp
                            std::vector<std::string> names)
     : task_(task), options_(std::move(options)), names_(std::move(names)) {
   if (!options_.saves_anything()) return;
-  options_.folder = make_numbered_folder(options_.folder, options_.exist_ok);
-  if (!options_.exist_ok) return;
+  options_.folder = make_numbered_folder(options_.folder, options_.numbering);
+  if (!options_.numbering.exist_ok) return;
   for (const Source& source : sources) {
     inputs_.insert(real_path(source.path));
     for (const fs::path& labels : data::label_places(fs::absolute(source.path), data::yolo_format))

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "common/folders.h"
 #include "data/images/draw.h"
 #include "trainer/inference/sources.h"
 #include "trainer/tasks/task.h"
@@ -10,7 +11,7 @@ namespace yolamp::inference {
 
 struct SaveOptions {
   std::filesystem::path folder;  // PROJECT/NAME
-  bool exist_ok = false;
+  Numbering numbering;
   bool pictures = true, labels = false, crops = false;
   bool confidences = false;  // in the label files
   data::DrawOptions drawing;

@@ -4,6 +4,7 @@
 
 #include "trainer/distributed/agreement.h"
 #include "trainer/evaluation/detection_limit.h"
+#include "trainer/options/shared_options.h"
 
 namespace yolamp::loop {
 
@@ -12,7 +13,7 @@ EpochValidator::EpochValidator(const Setup& setup, const data::LoaderOptions& lo
     : setup_(setup),
       amp_(amp),
       threads_(threads),
-      nms_(tasks::validation_nms(setup.model.graph)),
+      nms_(options::read_nms(setup.values, tasks::validation_nms(setup.model.graph))),
       loader_(setup.dataset.val, loading) {
   nms_.max_detections =
       evaluation::detection_limit(setup.dataset.val, setup.options.max_detections, nms_.max_detections);

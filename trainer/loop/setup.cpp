@@ -176,7 +176,7 @@ void Setup::continue_with_other_data(uint64_t data_fingerprint) {
 }
 
 void Setup::prepare_folder(bool resumed) {
-  if (!resumed) folder = run::RunFolder::create(options.project / options.name, options.exist_ok);
+  if (!resumed) folder = run::RunFolder::create(options.project / options.name, options.numbering);
   if (!lock) lock = std::make_unique<run::FolderLock>(folder.path());
   folder.sweep();
   if (!resumed) folder.retire_checkpoints();

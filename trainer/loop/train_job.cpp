@@ -91,7 +91,7 @@ TrainResult train_rank(options::OptionValues values, kernels::Ranks& ranks, cons
     const bool finished = is_rank_zero && run::is_finished_without_checkpoint(folder, options);
     if (distributed::least_of(ranks, static_cast<int>(!finished)) == 0)
       return {.summary = is_rank_zero ? summary_of(folder) : ""};
-    options.exist_ok = true;  // a requeued job must come back to the same folder
+    options.numbering.exist_ok = true;  // a requeued job must come back to the same folder
   }
   if (origin.resumed && (origin.state.epochs_done() >= options.epochs || origin.state.out_of_patience))
     return is_rank_zero ? report_finished(*origin.resumed, origin.state) : TrainResult{};
@@ -107,13 +107,11 @@ TrainResult train_rank(options::OptionValues values, kernels::Ranks& ranks, cons
 TrainResult train(options::OptionValues values) {
   stop::listen_to_signals();
 
-  const bool is_named_by_flag = values.is_set("name");
-  if (values.flag("config")) values.fill_from(Yaml::load(values.text("config"), ErrorKind::usage));
   if (values.text("resume") == run::kResumeNewest && values.is_set("name")) {
     // A run's opt.yaml has the name that was asked for, without the number that its folder may have been given.
     const std::filesystem::path config = values.text("config");
-    const bool is_a_runs_config =
-        !is_named_by_flag && config.filename() == "opt.yaml" && run::RunFolder(config.parent_path()).has_checkpoint();
+    const bool is_a_runs_config = values.is_from_file("name") && config.filename() == "opt.yaml" &&
+                                  run::RunFolder(config.parent_path()).has_checkpoint();
     values.set("resume", {is_a_runs_config ? config.string() : named_folder(values).string()}, "--resume");
   }
   if (values.flag("resume")) {

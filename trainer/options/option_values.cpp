@@ -44,6 +44,7 @@ void OptionValues::fill_from(const Yaml& map) {
       words.push_back(value->text());
     }
     set(option.key, std::move(words), fmt::format("{}: {}", value->where(), option.key));
+    given_.at(std::string(option.key)).from_file = true;
   }
 }
 

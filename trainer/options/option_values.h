@@ -41,6 +41,8 @@ class OptionValues {
   // Takes from a map the keys that are not set yet.
   void fill_from(const Yaml& map);
   bool is_set(std::string_view key) const { return given_.contains(std::string(key)); }
+  // Whether it came from fill_from().
+  bool is_from_file(std::string_view key) const { return is_set(key) && given_.at(std::string(key)).from_file; }
 
   // Each gives the spec's fallback for an absent option, and refuses a wrong one as a usage error.
   std::vector<std::string> words(std::string_view key) const;
@@ -51,6 +53,8 @@ class OptionValues {
   double number(std::string_view key, double low, double high) const;
   // The index in `choices`, whatever the case.
   size_t choice(std::string_view key, const std::vector<std::string>& choices) const;
+  // Throws "WHERE must be EXPECTED, and is 'VALUE'.".
+  [[noreturn]] void refuse(std::string_view key, std::string_view expected, std::string_view hint = {}) const;
 
   // Leaves out `resume`, `config` and `accept_data_change`, which hold for one command only.
   std::string to_yaml() const;
@@ -59,10 +63,10 @@ class OptionValues {
   struct Given {
     std::vector<std::string> words;
     std::string where;
+    bool from_file = false;
   };
 
   const OptionSpec& spec(std::string_view key) const;
-  [[noreturn]] void refuse(std::string_view key, std::string_view expected, std::string_view hint = {}) const;
 
   std::span<const OptionSpec> specs_;
   std::map<std::string, Given> given_;

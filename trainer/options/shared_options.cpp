@@ -1,10 +1,13 @@
 #include "trainer/options/shared_options.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "common/log.h"
 #include "common/resources.h"
+#include "common/text.h"
+#include "data/subset.h"
 #include "trainer/step/input.h"
 #include "trainer/tasks/hyperparameters.h"
 
@@ -19,18 +22,48 @@ std::string option_for_key(std::string_view key) {
   return key == "epochs" || key == "optimizer" || key == "patience" ? fmt::format("--{} ", key) : "";
 }
 
+std::array<double, 3> read_fractions(const OptionValues& values) {
+  std::array<double, 3> fractions{1, 1, 1};
+  if (!values.is_set("fraction")) return fractions;
+  const std::vector<std::string> words = values.words("fraction");
+  if (words.size() > fractions.size()) values.refuse("fraction", "at most three numbers, for train, val and test");
+  for (size_t i = 0; i < words.size(); ++i) {
+    const double value = parse_number(words[i]).value_or(NAN);
+    const bool is_count = value > 1 && value < 1e12 && value == std::floor(value);
+    // Ultralytics writes 0 for a test split that it need not download.
+    const bool is_unused = i == 2 && value == 0;
+    if (is_unused) continue;
+    if (!is_count && !(value > 0 && value <= 1))
+      values.refuse("fraction", "a share above 0 and up to 1, or a whole number of images");
+    fractions.at(i) = value;
+  }
+  return fractions;
+}
+
 }  // namespace
 
 data::DatasetOptions read_dataset_options(const OptionValues& values) {
   return {.data = values.text("data"),
           .root = values.text("data_root"),
           .single_class = values.flag("single_cls"),
+          .classes = values.is_set("classes") ? values.words("classes") : std::vector<std::string>(),
+          .fractions = read_fractions(values),
           .skip_bad = values.flag("skip_bad"),
           .option_for_key = option_for_key};
 }
 
 data::ImageCache read_cache(const OptionValues& values) {
   return static_cast<data::ImageCache>(values.choice("cache", {"off", "ram", "disk", "gpu"}));
+}
+
+std::vector<bool> read_classes(const OptionValues& values, std::span<const std::string> names) {
+  return data::wanted_classes(values.words("classes"), names, values.text("weights"));
+}
+
+Numbering read_numbering(const OptionValues& values) {
+  const std::string separator = values.text("name_separator");
+  if (separator.find('/') != std::string::npos) values.refuse("name_separator", "text without a slash");
+  return {.exist_ok = values.flag("exist_ok"), .separator = separator};
 }
 
 int read_workers(const OptionValues& values) {
@@ -66,6 +99,7 @@ tasks::NmsOptions read_nms(const OptionValues& values, tasks::NmsOptions default
   tasks::NmsOptions nms = std::move(defaults);
   if (values.flag("conf_thres")) nms.confidence = static_cast<float>(values.number("conf_thres", 0, 1));
   nms.max_detections = read_max_detections(values).value_or(nms.max_detections);
+  nms.agnostic = values.flag("agnostic_nms");
   if (values.flag("iou_thres")) {
     nms.iou = static_cast<float>(values.number("iou_thres", 0, 1));
     if (!nms.suppress) log::info("--iou-thres has no effect, since this model needs no NMS.");

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "common/folders.h"
 #include "common/input_spec.h"
 #include "data/loader.h"
 #include "trainer/amp/checked_model.h"
@@ -21,6 +22,10 @@ constexpr OptionSpec kData{"data", one, "", "A data YAML, a folder, a .zip or a 
 constexpr OptionSpec kDataRoot{"data_root", one, "", "Overrides the data YAML's path:"};
 constexpr OptionSpec kSkipBad{"skip_bad", flag, "", "Leaves out the images that have errors, and lists them"};
 constexpr OptionSpec kSingleCls{"single_cls", flag, "", "Treats all classes as one"};
+constexpr OptionSpec kClasses{"classes", many, "", "Keeps only the labels of these classes, given by number or name"};
+constexpr OptionSpec kFraction{
+    "fraction", many, "",
+    "Uses only this share or number of the training images; further values are for the val and test splits"};
 constexpr OptionSpec kWorkers{"workers", one, "8", "The most threads that load images"};
 
 constexpr OptionSpec kWeights{"weights", one, "", "Our .safetensors, or a YOLOv5 or Ultralytics .pt"};
@@ -44,14 +49,27 @@ constexpr OptionSpec kNoTf32{"no_tf32", flag, "", "Forbids TF32 in fp32 training
 constexpr OptionSpec kMaxDetScored{
     "max_det", one, "",
     "The most detections that are scored in an image; by default 300, or more if an image needs it"};
+constexpr OptionSpec kConfScored{"conf_thres", one, "0.001", "The lowest confidence that is scored", "--conf"};
+constexpr OptionSpec kIouScored{"iou_thres", one, "",
+                                "The IoU above which NMS drops a box; by default 0.6 for YOLOv5, else 0.7", "--iou"};
+constexpr OptionSpec kAgnosticNms{"agnostic_nms", flag, "", "Lets a box suppress those of other classes too"};
+constexpr OptionSpec kNoEnd2End{"no_end2end", flag, "",
+                                "Uses the one-to-many head of YOLO26 and YOLOv10, which needs NMS"};
+
 constexpr OptionSpec kName{"name", one, "exp", "The folder's name; a number is added if it is taken"};
+constexpr OptionSpec kNameSeparator{"name_separator", one, "", "What stands before that number, such as - for exp-2"};
 constexpr OptionSpec kExistOk{"exist_ok", flag, "", "Writes into PROJECT/NAME even if it exists"};
+constexpr OptionSpec kConfig{"config", one, "",
+                             "Options from a YAML file, such as a run's opt.yaml or Ultralytics' args.yaml; flags win"};
 
 }  // namespace row
 
-// Reads data, data_root, single_cls and skip_bad.
+// Reads data, data_root, single_cls and skip_bad, and classes and fraction if the command has them.
 data::DatasetOptions read_dataset_options(const OptionValues& values);
 data::ImageCache read_cache(const OptionValues& values);
+// For each of a model's classes, whether --classes names it. Empty if the option is not given.
+std::vector<bool> read_classes(const OptionValues& values, std::span<const std::string> names);
+Numbering read_numbering(const OptionValues& values);
 int read_workers(const OptionValues& values);
 int read_batch_size(const OptionValues& values);
 
@@ -65,7 +83,7 @@ amp::AmpMode read_amp_mode(const OptionValues& values);
 amp::AmpMode read_amp_mode_or_half(const OptionValues& values);
 
 std::optional<int> read_max_detections(const OptionValues& values);
-// Overrides `defaults` with conf_thres, iou_thres and max_det.
+// Overrides `defaults` with conf_thres, iou_thres, max_det and agnostic_nms.
 tasks::NmsOptions read_nms(const OptionValues& values, tasks::NmsOptions defaults);
 
 amp::CheckedModelOptions read_checked_model_options(const OptionValues& values);

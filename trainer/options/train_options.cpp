@@ -40,8 +40,14 @@ constexpr auto kSpecs = std::to_array<OptionSpec>({
     {"close_mosaic", one, "", "Overrides the hyperparameter of that name"},
     {"patience", one, "100", "Stops after this many epochs without improvement; 0 never stops"},
     row::kMaxDetScored,
+    row::kConfScored,
+    row::kIouScored,
+    row::kAgnosticNms,
+    row::kNoEnd2End.with_help("Validates YOLO26 and YOLOv10 through their one-to-many head, with NMS"),
     {"freeze", many, "", "N freezes the first N layers; several numbers freeze those layers"},
     row::kSingleCls,
+    row::kClasses,
+    row::kFraction,
     {"rect", flag, "", "Rectangular batches, without mosaic or shuffling"},
     {"multi_scale", flag, "", "Varies the image size by 50% either way"},
     {"image_weights", flag, "", "Draws images more often if their classes are rare or poorly learned"},
@@ -51,6 +57,7 @@ constexpr auto kSpecs = std::to_array<OptionSpec>({
     {"cache", optional, "off", "Keeps decoded images in ram (if given no value), on disk, or on the gpu", "", "ram"},
     {"project", one, "runs/train", "The run folder is PROJECT/NAME"},
     row::kName,
+    row::kNameSeparator,
     row::kExistOk,
     {"save_period", one, "-1", "Also keeps the weights of every Nth epoch"},
     {"noval", flag, "", "Validates only the last epoch"},
@@ -63,7 +70,7 @@ constexpr auto kSpecs = std::to_array<OptionSpec>({
     {"time", one, "", "[D-]HH:MM:SS: saves and exits 75 within this wall time; by default, the Slurm job's limit"},
     {"checkpoint_interval", one, "600", "The seconds between checkpoints within an epoch"},
     {"rank_timeout", one, "600", "The seconds after which a rank that has stalled ends the job"},
-    {"config", one, "", "Options from a YAML file, such as a run's opt.yaml; flags win"},
+    row::kConfig,
 });
 
 void set_default(OptionValues& values, std::string_view key, std::string value) {
@@ -139,7 +146,7 @@ TrainOptions read_train_options(const OptionValues& values) {
       .cache = read_cache(values),
       .project = values.text("project"),
       .name = values.text("name"),
-      .exist_ok = values.flag("exist_ok"),
+      .numbering = read_numbering(values),
       .accept_data_change = values.flag("accept_data_change"),
       .save_period = values.integer("save_period", -1, kAny),
       .validate_each_epoch = !values.flag("noval"),
@@ -152,6 +159,7 @@ TrainOptions read_train_options(const OptionValues& values) {
   }
   if (values.flag("close_mosaic"))
     options.hyp_overrides.push_back(fmt::format("close_mosaic={}", values.integer("close_mosaic", 0, 1'000'000)));
+  read_nms(values, {});  // so that a mistake shows now, and not after the data has been read
   if (options.amp.strict && options.amp.mode == amp::AmpMode::off) fail(ErrorKind::usage, "--amp-strict needs --amp.");
   return options;
 }

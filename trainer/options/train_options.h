@@ -3,6 +3,7 @@
 #include <optional>
 #include <set>
 
+#include "common/folders.h"
 #include "common/input_spec.h"
 #include "data/loader.h"
 #include "kernels/device.h"
@@ -38,7 +39,7 @@ struct TrainOptions {
 
   std::filesystem::path project;
   std::string name;
-  bool exist_ok = false;
+  Numbering numbering;
   bool accept_data_change = false;
   int save_period = 0;
   bool validate_each_epoch = true, save_each_epoch = true, plots = true;

@@ -14,19 +14,34 @@ namespace fs = std::filesystem;
 namespace {
 
 // The options that may change when a run is resumed, since they do not affect what it learns.
-constexpr auto kMayChange = std::to_array<std::string_view>({"data",          "data_root",
-                                                             "epochs",        "device",
-                                                             "amp",           "amp_strict",
-                                                             "no_self_check", "no_cuda_graph",
-                                                             "no_tf32",       "deterministic",
-                                                             "workers",       "cache",
-                                                             "project",       "name",
-                                                             "exist_ok",      "save_period",
-                                                             "nosave",        "noplots",
-                                                             "resume",        "config",
-                                                             "time",          "checkpoint_interval",
-                                                             "rank_timeout",  "skip_bad",
-                                                             "max_det",       "accept_data_change"});
+constexpr auto kMayChange = std::to_array<std::string_view>({"data",
+                                                             "data_root",
+                                                             "epochs",
+                                                             "device",
+                                                             "amp",
+                                                             "amp_strict",
+                                                             "no_self_check",
+                                                             "no_cuda_graph",
+                                                             "no_tf32",
+                                                             "deterministic",
+                                                             "workers",
+                                                             "cache",
+                                                             "project",
+                                                             "name",
+                                                             "exist_ok",
+                                                             "save_period",
+                                                             "nosave",
+                                                             "noplots",
+                                                             "resume",
+                                                             "config",
+                                                             "time",
+                                                             "checkpoint_interval",
+                                                             "rank_timeout",
+                                                             "skip_bad",
+                                                             "max_det",
+                                                             "accept_data_change",
+                                                             "name_separator",
+                                                             "hours"});
 
 bool has_checkpoint(const fs::path& folder) { return RunFolder(folder).has_checkpoint(); }
 
@@ -110,7 +125,7 @@ bool is_finished_without_checkpoint(const RunFolder& folder, const options::Trai
   // Its summary shows that, because it is written after a save. With --nosave, the first save is the last.
   const bool died_in_first_save =
       progress && (!progress->has_begun || (progress->status == "running" && saved_options(folder).flag("nosave")));
-  if (options.exist_ok || died_in_first_save || !folder.has_weights()) return false;
+  if (options.numbering.exist_ok || died_in_first_save || !folder.has_weights()) return false;
   fail(
       ErrorKind::usage,
       "{} has weights but no checkpoint, so --resume auto would start again and replace them.\nGive another --name, or "

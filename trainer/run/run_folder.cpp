@@ -11,8 +11,8 @@ namespace yolamp::run {
 namespace fs = std::filesystem;
 using Json = nlohmann::ordered_json;
 
-RunFolder RunFolder::create(const fs::path& wanted, bool exist_ok) {
-  const fs::path path = make_numbered_folder(wanted, exist_ok);
+RunFolder RunFolder::create(const fs::path& wanted, const Numbering& numbering) {
+  const fs::path path = make_numbered_folder(wanted, numbering);
   make_folders(path / "weights");
   return RunFolder(path);
 }

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <functional>
 
+#include "common/folders.h"
 #include "trainer/run/run_state.h"
 
 namespace yolamp::run {
@@ -20,7 +21,7 @@ class RunFolder {
  public:
   explicit RunFolder(std::filesystem::path path) : path_(std::move(path)) {}
   // Makes a new folder, with a number added to its name if that is taken.
-  static RunFolder create(const std::filesystem::path& wanted, bool exist_ok);
+  static RunFolder create(const std::filesystem::path& wanted, const Numbering& numbering);
 
   const std::filesystem::path& path() const { return path_; }
   std::filesystem::path checkpoint() const { return path_ / "checkpoint.safetensors"; }
