@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 
 #include "common/error.h"
 #include "common/log.h"
 #include "common/text.h"
 #include "kernels/discovery/build.h"
 #include "kernels/discovery/choice.h"
+#include "kernels/discovery/idle.h"
 #include "kernels/discovery/vendors.h"
 
 namespace yolamp::kernels {
@@ -17,12 +19,13 @@ struct VendorRuntime {
   GpuVendor vendor;
   void (*describe_build)(DeviceSurvey& survey);
   void (*add_to_survey)(DeviceSurvey& survey);
+  std::optional<double> (*share_of_memory_in_use)(const GpuInfo& gpu);
   std::unique_ptr<Backend> (*open_gpu)(const GpuInfo& gpu, bool deterministic);
 };
 
 // --device numbers the GPUs of all vendors in this order.
-constexpr std::array kRuntimes{
-    VendorRuntime{GpuVendor::nvidia, cuda::describe_build, cuda::add_to_survey, cuda::open_gpu}};
+constexpr std::array kRuntimes{VendorRuntime{GpuVendor::nvidia, cuda::describe_build, cuda::add_to_survey,
+                                             cuda::share_of_memory_in_use, cuda::open_gpu}};
 
 const VendorRuntime& runtime_of(const GpuInfo& gpu) {
   const auto* runtime = std::ranges::find(kRuntimes, gpu.vendor, &VendorRuntime::vendor);
@@ -44,12 +47,24 @@ DeviceSurvey survey_devices() {
   return survey;
 }
 
+void sort_by_idleness(std::vector<GpuInfo>& gpus) {
+  std::map<int, int> use;
+  for (const GpuInfo& gpu : gpus) {
+    const std::optional<double> share = runtime_of(gpu).share_of_memory_in_use(gpu);
+    if (!share && gpus.size() > 1) log::warn("The driver does not tell whether {} is idle.", short_name(gpu));
+    // In steps of 5%, so that ranks which ask a moment apart agree, and the driver's own memory does not count.
+    use[gpu.index] = static_cast<int>(share.value_or(1) * 20);
+  }
+  std::ranges::stable_sort(gpus, {}, [&](const GpuInfo& gpu) { return use.at(gpu.index); });
+}
+
 std::unique_ptr<Backend> open_backend(const DeviceOptions& options) {
   const DeviceRequest request = parse_device(options.device);
   if (request.kind == DeviceRequest::Kind::cpu) return open_cpu_backend(options.threads);
 
   const DeviceSurvey survey = survey_devices();
-  const std::vector<GpuInfo> gpus = gpus_to_try(request, survey);
+  std::vector<GpuInfo> gpus = gpus_to_try(request, survey);
+  if (request.prefers_idle) sort_by_idleness(gpus);
   if (gpus.empty()) {
     if (survey.unused_cards) log::warn("Using the CPU. {}", survey.problem);
     return open_cpu_backend(options.threads);

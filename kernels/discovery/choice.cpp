@@ -50,13 +50,15 @@ std::vector<DeviceRequest> parse_devices(std::string_view text) {
   if (lower.empty() || lower == "auto") return {DeviceRequest{}};
   if (lower == "cpu") return {DeviceRequest{.kind = Kind::cpu}};
   const std::vector<std::string_view> pieces = split(lower, ',');
+  if (std::ranges::all_of(pieces, [](std::string_view piece) { return trim(piece) == "idle"; }))
+    return {pieces.size(), DeviceRequest{.prefers_idle = true}};
   std::vector<DeviceRequest> requests;
   for (const std::string_view piece : pieces) {
     const std::optional<DeviceRequest> request = parse_gpu(trim(piece));
     if (!request) {
-      const std::vector<std::string> words{"auto", "cpu", "cuda:0"};
+      const std::vector<std::string> words{"auto", "idle", "cpu", "cuda:0"};
       fail(ErrorKind::usage,
-           "--device {}: not a device.{}\nGive auto, cpu, a GPU's index (0 or cuda:0), or its UUID (GPU-... or "
+           "--device {}: not a device.{}\nGive auto, idle, cpu, a GPU's index (0 or cuda:0), or its UUID (GPU-... or "
            "MIG-...).",
            text, did_you_mean(lower, words));
     }

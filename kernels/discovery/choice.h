@@ -15,12 +15,13 @@ struct DeviceRequest {
 
   Kind kind = Kind::automatic;
   int index = 0;
-  std::string uuid;  // "GPU-" or "MIG-", then at least the start of one in lower case
+  std::string uuid;           // "GPU-" or "MIG-", then at least the start of one in lower case
+  bool prefers_idle = false;  // `idle`, which is otherwise automatic
 
   bool operator==(const DeviceRequest&) const = default;
 };
 
-// Accepts one device, or a list of distinct GPUs. Anything else is a usage error.
+// Accepts one device, a list of distinct GPUs, or `idle` several times. Anything else is a usage error.
 std::vector<DeviceRequest> parse_devices(std::string_view text);
 
 // Anything but one device is a usage error.

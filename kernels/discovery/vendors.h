@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "kernels/device.h"
 
 // What each vendor's folder provides to device.cpp. A build without that vendor links a stub, such as kernels/no_cuda/.
@@ -10,6 +12,9 @@ void describe_build(DeviceSurvey& survey);
 
 // Appends the vendor's visible GPUs to `survey`, or says in its `problem` why there are none. Makes no context.
 void add_to_survey(DeviceSurvey& survey);
+
+// From 0 to 1, by all processes. Empty if the driver does not tell. Makes no context.
+std::optional<double> share_of_memory_in_use(const GpuInfo& gpu);
 
 // `gpu` is a usable one from the survey. Makes a context on it, and on no other GPU. A failure destroys that
 // context, so that the GPU's memory, or its exclusive use, is not held while another GPU is used.

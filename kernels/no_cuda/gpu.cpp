@@ -14,6 +14,8 @@ void cuda::add_to_survey(DeviceSurvey& survey) {
   note_unused_cards(survey, find_pci_cards());
 }
 
+std::optional<double> cuda::share_of_memory_in_use(const GpuInfo& /*gpu*/) { return std::nullopt; }
+
 std::unique_ptr<Backend> cuda::open_gpu(const GpuInfo& /*gpu*/, bool /*deterministic*/) {
   fail(ErrorKind::internal, "a build without CUDA lists no NVIDIA GPU");
 }

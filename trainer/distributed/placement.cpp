@@ -4,6 +4,7 @@
 #include "common/log.h"
 #include "common/resources.h"
 #include "kernels/discovery/choice.h"
+#include "kernels/discovery/idle.h"
 
 namespace yolamp::distributed {
 namespace {
@@ -76,6 +77,13 @@ std::optional<kernels::GpuInfo> gpu_for(const std::string& device, LocalRank loc
   // If no GPU is usable, all are kept, so that opening one reports the reason.
   if (std::ranges::any_of(gpus, &kernels::GpuInfo::usable))
     std::erase_if(gpus, [](const kernels::GpuInfo& gpu) { return !gpu.usable; });
+  if (requests.front().prefers_idle) {
+    if (requests.size() > 1 && gpus.size() < requests.size()) {
+      fail(ErrorKind::device, "--device {} asks for {} GPUs, and there are {}. {}", device, requests.size(),
+           gpus.size(), survey.problem);
+    }
+    kernels::sort_by_idleness(gpus);
+  }
   if (gpus.empty()) return std::nullopt;
   // If the launcher shows each task only its own GPUs, this rank sees fewer GPUs than the node has ranks.
   return gpus[local.index % gpus.size()];

@@ -1,14 +1,16 @@
 // Takes the place of kernels/cuda/dynamic_library.cpp and kernels/cuda/cudnn/inspection.cpp. The simulated machine's
-// only libraries are cuDNN, its cuBLASLt, cuBLAS and NCCL.
+// only libraries are cuDNN, its cuBLASLt, cuBLAS, NCCL and NVML.
 
 #include <algorithm>
 #include <fstream>
 
 #include "kernels/cuda/cudnn/installation.h"
 #include "kernels/cuda/dynamic_library.h"
+#include "kernels/cuda/nvml.h"
 #include "tests/sim/cublas/functions.h"
 #include "tests/sim/cudnn/functions.h"
 #include "tests/sim/nccl/functions.h"
+#include "tests/sim/runtime/nvml.h"
 
 namespace yolamp::sim::cudnn {
 namespace fs = std::filesystem;
@@ -74,7 +76,7 @@ void* open_library(const std::string& path, std::string& error) {
     if (sim::OpenLibrary* library = sim::cudnn::open_cudnn_file(*node, path)) return library;
   }
   if ((path.starts_with("libcublasLt.") && machine.cublas_lt) || (path.starts_with("libcublas.") && machine.cublas) ||
-      (path == "libnccl.so.2" && machine.nccl)) {
+      (path == "libnccl.so.2" && machine.nccl) || path == kNvmlLibrary) {
     return &other;
   }
   error = path + ": cannot open shared object file: No such file or directory";
@@ -85,6 +87,7 @@ std::filesystem::path folder_of(void* library) { return static_cast<sim::OpenLib
 
 void* find_symbol(void* /*library*/, const char* name) {
   if (std::string_view(name).starts_with("nccl")) return sim::nccl::find_function(name);
+  if (std::string_view(name).starts_with("nvml")) return sim::nvml::find_function(name);
   return std::string_view(name).starts_with("cublas") ? sim::cublas::find_function(name)
                                                       : sim::cudnn::find_function(name);
 }

@@ -14,6 +14,7 @@
 #include "common/resources.h"
 #include "common/stop.h"
 #include "kernels/device.h"
+#include "kernels/discovery/idle.h"
 #include "trainer/distributed/job.h"
 
 namespace yolamp {
@@ -29,7 +30,9 @@ kernels::DeviceSurvey kernels::survey_devices() {
   return survey;
 }
 
-// The trainer's library refers to this, though no scenario opens a device.
+// The trainer's library refers to these two, though no scenario opens a device or asks for an idle one.
+void kernels::sort_by_idleness(std::vector<GpuInfo>& /*gpus*/) {}
+
 std::unique_ptr<Backend> kernels::open_backend(const DeviceOptions& options) {
   return open_cpu_backend(options.threads);
 }
