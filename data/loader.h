@@ -33,8 +33,8 @@ struct LoaderOptions {
   bool training = false;
   uint64_t seed = 0;
   Augmentation augmentation;
-  bool rect = false;         // rectangular batches in a fixed order, with no mosaic
-  bool multi_scale = false;  // each batch at 0.5 to 1.5 times the size, in whole strides
+  bool rect = false;       // rectangular batches in a fixed order, with no mosaic
+  double multi_scale = 0;  // each batch is larger or smaller by up to this share, in whole strides
   // The device address of each image. If these are given, a batch has render specs instead of pixels. If they are not,
   // ImageCache::gpu means a cache in RAM.
   std::span<const uint8_t* const> device_images;

@@ -51,10 +51,10 @@ int end_of_batch(const Split& split, std::span<const int> order, int first, cons
   return end;
 }
 
-Size draw_scale(Size frame, int stride, Random& random) {
+Size draw_scale(Size frame, int stride, double range, Random& random) {
   const int strides = std::max(frame.width, frame.height) / stride;
-  const int least = ceil_div(strides, 2);
-  const int drawn = least + random.below(strides * 3 / 2 - least + 1);
+  const int least = std::max(1, static_cast<int>(std::ceil(strides * (1 - range))));
+  const int drawn = least + random.below(static_cast<int>(strides * (1 + range)) - least + 1);
   const auto side = [&](int pixels) { return ceil_div(pixels / stride * drawn, strides) * stride; };
   return {side(frame.width), side(frame.height)};
 }
@@ -82,8 +82,9 @@ EpochPlan plan_epoch(const Split& split, const LoaderOptions& options, const Epo
     BatchPlan batch{.first = first, .count = end - first};
     batch.frame = plan.rectangular ? rectangular_frame(split[order[first]], split[order[end - 1]], options)
                                    : size_of(options.input);
-    const Size output =
-        options.training && options.multi_scale ? draw_scale(batch.frame, options.stride, random) : batch.frame;
+    const Size output = options.training && options.multi_scale > 0
+                            ? draw_scale(batch.frame, options.stride, options.multi_scale, random)
+                            : batch.frame;
     batch.output = options.input.resized(output.height, output.width);
     batch.total = batch.count;
     const kernels::Share share = kernels::share_of(batch.total, options.rank, options.ranks);

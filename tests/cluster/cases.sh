@@ -125,6 +125,10 @@ array_tasks_keep_apart() {
     expect_end "${job}_$task" COMPLETED 0
     expect_text "runs/train/exp-${job}_$task/summary.json" '"status": "finished"'
   done
+
+  job=$(submit --array=5 "$script" data=shapes name=theirs seed=%a "${tiny[@]}" --epochs 1)
+  expect_end "${job}_5" COMPLETED 0
+  expect_text runs/detect/theirs_5/opt.yaml '^seed: 5$'
 }
 
 # In place of train, a program that is always stopped before its first batch.

@@ -202,7 +202,7 @@ TEST_F(Loading, KeepsBoxesOnTheirObjectsThroughEveryWarp) {
                                     .seed = seed,
                                     .augmentation = warps,
                                     .rect = seed % 5 == 0,
-                                    .multi_scale = seed % 2 == 0})[0];
+                                    .multi_scale = seed % 2 == 0 ? 0.5 : 0})[0];
     for (int slot = 0; slot < batch.shape.n; ++slot) {
       cv::Mat bright;
       cv::inRange(picture(batch, slot), cv::Scalar::all(184), cv::Scalar::all(255), bright);
@@ -239,7 +239,7 @@ TEST_F(Loading, GivesTheSameBatchesForAnyWorkersAndCache) {
                         .training = true,
                         .seed = 3,
                         .augmentation = kEverything,
-                        .multi_scale = true};
+                        .multi_scale = 0.5};
   const std::vector<Batch> expected = run(split, options, {.index = 4});
   ASSERT_EQ(expected.size(), 4);
   for (const int workers : {1, 2, 9}) {
@@ -405,7 +405,7 @@ TEST_F(Drawing, TakesImagesAndMosaicPartnersByWeight) {
 TEST_F(Drawing, ScalesBatchesByHalfToOneAndAHalfInWholeStrides) {
   std::set<int> sides;
   for (const BatchPlan& batch :
-       plan_epoch(split, {.input = InputSpec::square(128), .training = true, .multi_scale = true}, {}).batches) {
+       plan_epoch(split, {.input = InputSpec::square(128), .training = true, .multi_scale = 0.5}, {}).batches) {
     EXPECT_EQ(batch.output.height, batch.output.width);
     sides.insert(batch.output.width);
   }

@@ -9,13 +9,16 @@
 #include "common/text.h"
 #include "common/version.h"
 #include "tools/cli/flags.h"
+#include "tools/cli/ultralytics_form.h"
 #include "trainer/amp/restart.h"
 
 namespace yolamp::tools {
 namespace {
 
 std::string usage(std::span<const Command> commands) {
-  std::string text = "yolamp trains YOLO detectors.\n\nUsage: yolamp COMMAND [FLAGS]\n\n";
+  std::string text =
+      "yolamp trains YOLO detectors.\n\nUsage: yolamp COMMAND [FLAGS]\n"
+      "   or: yolamp [detect] train|val|predict|export key=value ..., as in Ultralytics\n\n";
   for (const Command& command : commands) text += fmt::format("  {:<10} {}\n", command.name, command.summary);
   return text + "\n'yolamp COMMAND --help' lists a command's flags.\n";
 }
@@ -31,6 +34,24 @@ Output run_command(const Command& command, const options::OptionValues& values) 
   }
 }
 
+const Command& find_command(std::span<const Command> commands, const std::string& name) {
+  const auto found = std::ranges::find(commands, name == "predict" ? "detect" : name, &Command::name);
+  if (found != commands.end()) return *found;
+  std::vector<std::string> names;
+  for (const Command& command : commands) names.emplace_back(command.name);
+  fail(ErrorKind::usage, "unknown command '{}'.{} The commands are: {}.", name, did_you_mean(name, names), join(names));
+}
+
+void fill_from_config(options::OptionValues& values, const Command& command) {
+  if (!values.is_set("config") || !values.flag("config")) return;
+  const Yaml file = Yaml::load(values.text("config"), ErrorKind::usage);
+  if (ultralytics::has_task_or_mode(file)) {
+    ultralytics::fill_from_config(values, command.name, file);
+  } else {
+    values.fill_from(file);
+  }
+}
+
 // Runs the command, and returns its standard output.
 std::string dispatch(const std::vector<std::string>& arguments) {
   const std::vector<Command> commands{train_command(),      val_command(),   detect_command(), export_command(),
@@ -39,22 +60,24 @@ std::string dispatch(const std::vector<std::string>& arguments) {
   const std::string& name = arguments.front();
   if (name == "--help" || name == "-h" || name == "help") return usage(commands);
   if (std::ranges::count(arguments, "--version") > 0) return fmt::format("yolamp {}\n", version());
-  std::vector<std::string> names;
-  for (const Command& command : commands) {
-    names.emplace_back(command.name);
-    if (command.name != name) continue;
-    Invocation invocation = parse_flags(command, {arguments.begin() + 1, arguments.end()});
-    if (!invocation.help.empty()) return invocation.help;
-    if (invocation.values.is_set("config") && invocation.values.flag("config"))
-      invocation.values.fill_from(Yaml::load(invocation.values.text("config"), ErrorKind::usage));
-    const Output output = run_command(command, invocation.values);
-    const std::string& text = invocation.json ? output.json : output.text;
-    if (!output.error) return text;
-    // A terminal that has hung up cannot be written to, and that must not hide the exit code of a run that has saved.
-    static_cast<void>(try_to_print(text));
-    throw Error(*output.error);
+
+  std::optional<ultralytics::CommandLine> theirs = ultralytics::read_command_line(arguments);
+  const Command& command = find_command(commands, theirs ? theirs->command : name);
+  Invocation invocation = parse_flags(
+      command, theirs ? theirs->flags : std::vector(arguments.begin() + 1, arguments.end()), theirs.has_value());
+  if (!invocation.help.empty()) return invocation.help;
+  if (theirs) {
+    ultralytics::fill_from_command_line(invocation.values, std::move(*theirs), invocation.assignments);
+  } else {
+    fill_from_config(invocation.values, command);
   }
-  fail(ErrorKind::usage, "unknown command '{}'.{} The commands are: {}.", name, did_you_mean(name, names), join(names));
+
+  const Output output = run_command(command, invocation.values);
+  const std::string& text = invocation.json ? output.json : output.text;
+  if (!output.error) return text;
+  // A terminal that has hung up cannot be written to, and that must not hide the exit code of a run that has saved.
+  static_cast<void>(try_to_print(text));
+  throw Error(*output.error);
 }
 
 int report(ErrorKind kind, std::string_view message) {

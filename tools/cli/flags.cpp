@@ -62,8 +62,9 @@ std::vector<std::string> names_of(const options::OptionSpec& spec) {
   std::vector<std::string> flags{"--json", "--help"};
   for (const options::OptionSpec& spec : command.options) std::ranges::copy(names_of(spec), std::back_inserter(flags));
   const std::string hint = did_you_mean(flag, flags);
-  fail(ErrorKind::usage, "{} '{}'.{} See yolamp {} --help.",
-       word.starts_with('-') ? "unknown flag" : "unexpected argument", word, hint, command.name);
+  const bool is_flag = word.starts_with('-');
+  fail(ErrorKind::usage, "{} '{}'.{} {}See yolamp {} --help.", is_flag ? "unknown flag" : "unexpected argument", word,
+       hint, !is_flag && key != word ? "In Ultralytics' form, key=value comes before any flag. " : "", command.name);
 }
 
 CLI::Option* add_option(CLI::App& app, const options::OptionSpec& spec) {
@@ -80,7 +81,7 @@ CLI::Option* add_option(CLI::App& app, const options::OptionSpec& spec) {
 
 }  // namespace
 
-Invocation parse_flags(const Command& command, std::vector<std::string> flags) {
+Invocation parse_flags(const Command& command, std::vector<std::string> flags, bool takes_assignments) {
   Invocation invocation{options::OptionValues(command.options)};
   CLI::App app(std::string(command.summary), fmt::format("yolamp {}", command.name));
   app.allow_extras();
@@ -102,7 +103,10 @@ Invocation parse_flags(const Command& command, std::vector<std::string> flags) {
   } catch (const CLI::ParseError& error) {
     fail(ErrorKind::usage, "{}. See yolamp {} --help.", error.what(), command.name);
   }
-  if (const std::vector<std::string> extras = app.remaining(); !extras.empty()) refuse(command, extras.front());
+  for (const std::string& word : app.remaining()) {
+    if (!takes_assignments || word.starts_with('-') || word.find('=') == std::string::npos) refuse(command, word);
+    invocation.assignments.push_back(word);
+  }
 
   for (size_t i = 0; i < options.size(); ++i) {
     const options::OptionSpec& spec = command.options[i];

@@ -7,10 +7,12 @@ namespace yolamp::tools {
 struct Invocation {
   options::OptionValues values;
   bool json = false;
-  std::string help;  // if it was asked for
+  std::vector<std::string> assignments;  // the key=value words among the flags
+  std::string help;                      // if it was asked for
 };
 
-// `flags` come after the command's name. What does not parse is a usage error.
-Invocation parse_flags(const Command& command, std::vector<std::string> flags);
+// `flags` come after the command's name. What does not parse is a usage error, and so is a key=value word unless
+// `takes_assignments`.
+Invocation parse_flags(const Command& command, std::vector<std::string> flags, bool takes_assignments);
 
 }  // namespace yolamp::tools

@@ -19,8 +19,6 @@ namespace {
 using enum options::OptionSpec::Arity;
 using Json = nlohmann::ordered_json;
 
-constexpr std::string_view kInRunFolder = "PROJECT/NAME/predictions.json";
-
 constexpr auto kValOptions = std::to_array<options::OptionSpec>({
     options::row::kWeights,
     options::row::kData,
@@ -44,7 +42,7 @@ constexpr auto kValOptions = std::to_array<options::OptionSpec>({
     options::row::kNoSelfCheck,
     options::row::kWorkers,
     {"save_json", optional, "", "Writes COCO results to this file; if given no value, to PROJECT/NAME/predictions.json",
-     "", kInRunFolder},
+     "", options::kPredictionsInRunFolder},
     {"project", one, "runs/val", "For --save-json with no value"},
     options::row::kName,
     options::row::kNameSeparator,
@@ -57,7 +55,7 @@ constexpr auto kValOptions = std::to_array<options::OptionSpec>({
 // Returns the file for --save-json, or an empty path. It is checked now, so that a bad name fails before the slow work.
 fs::path results_file(const options::OptionValues& values) {
   fs::path file = values.text("save_json");
-  if (file == kInRunFolder) {
+  if (file == options::kPredictionsInRunFolder) {
     file =
         make_numbered_folder(fs::path(values.text("project")) / values.text("name"), options::read_numbering(values)) /
         file.filename();

@@ -86,9 +86,11 @@ find_train() {
 compose_flags() {
   local word previous=
   flags=(--name "exp-$job" --resume auto)
+  # Ultralytics' form has no flag before its key=value words.
+  [[ ${1:--} == -* ]] || flags=("name=exp-$job" resume=auto)
   for word; do
     if [[ -n $task ]]; then
-      [[ ($previous == --name || $word == --name=*) && $word != *%a* ]] && word+=_%a
+      [[ ($previous == --name || $word == --name=* || $word == name=*) && $word != *%a* ]] && word+=_%a
       word=${word//%a/$task}
     fi
     flags+=("$word")

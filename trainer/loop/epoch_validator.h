@@ -13,7 +13,6 @@ class EpochValidator {
   EpochValidator(const Setup& setup, const data::LoaderOptions& loading, const amp::AmpReport& amp,
                  ThreadPool& threads);
 
-  bool is_due(int epoch) const { return setup_.options.validate_each_epoch || epoch + 1 == setup_.options.epochs; }
   // Starts loading the first batches in the background.
   void prepare() { loader_.start(); }
   // Validates in the guard's precision, and again in fp32 if that is not finite. `should_stop` is asked after each

@@ -32,9 +32,7 @@ size_t snapshot_bytes(const Setup& setup) {
 
 size_t loader_bytes(const Setup& setup, int batch_size) {
   const int images = ceil_div(batch_size, setup.ranks.size());
-  const InputSpec largest = setup.options.multi_scale
-                                ? setup.input.resized(setup.input.height * 3 / 2, setup.input.width * 3 / 2)
-                                : setup.input;
+  const InputSpec largest = setup.largest_input();
   // Each loader has a batch, and so has the self-check. A GPU's loaders work two batches ahead, and it uploads from
   // two.
   const size_t batches = setup.backend->traits().asynchronous ? 9 : 3;

@@ -13,7 +13,7 @@ namespace yolamp::loop {
 data::LoaderOptions training_loader_options(const Setup& setup, std::span<const uint8_t* const> device_images);
 data::LoaderOptions validation_loader_options(const Setup& setup);
 
-// Which images an epoch draws, and how. `latest` has the scores that --image-weights goes by.
-data::Epoch plan_epoch(const Setup& setup, int index, int first_batch, const evaluation::Metrics& latest);
+// Which images epoch `index` of `epochs` draws, and how. `latest` has the scores that --image-weights goes by.
+data::Epoch plan_epoch(const Setup& setup, int index, int epochs, int first_batch, const evaluation::Metrics& latest);
 
 }  // namespace yolamp::loop

@@ -8,7 +8,9 @@ namespace yolamp::loop {
 namespace {
 
 // Trains and validates one epoch, or the rest of it. A fault means that the current precision has stopped working.
-std::optional<amp::Fault> run_epoch(TrainingRun& training, const tasks::RateSchedule& rates) {
+std::optional<amp::Fault> run_epoch(TrainingRun& training, const Setup& setup) {
+  const tasks::RateSchedule rates{setup.policy,      setup.hyp,          setup.learner.optimizer, setup.options.cosine,
+                                  training.epochs(), training.batches(), setup.batch_size};
   const int epoch = training.state().epochs_done();
   const int batches = training.batches();
   const int64_t first_batch = int64_t{epoch} * batches;  // batches are counted from the start of the run
@@ -30,21 +32,19 @@ std::optional<amp::Fault> run_epoch(TrainingRun& training, const tasks::RateSche
     if (std::optional<amp::Fault> fault = training.after_batch(done, last_update)) return fault;
     if (progress.due()) progress.update(done, training.loss_note());
     if (training.is_stopping()) return std::nullopt;
+    if (training.is_out_of_time()) break;
   }
-  return training.end_epoch(rates.settings(first_batch + batches - 1));
+  return training.end_epoch(rates.settings(first_batch + done - 1));
 }
 
 }  // namespace
 
 std::optional<Error> run_training(Setup& setup) {
   TrainingRun training(setup);
-  const tasks::RateSchedule rates{
-      setup.policy,         setup.hyp,          setup.learner.optimizer, setup.options.cosine,
-      setup.options.epochs, training.batches(), setup.batch_size};
   try {
     training.start();
     while (!training.is_over()) {
-      if (const std::optional<amp::Fault> fault = run_epoch(training, rates)) training.step_down(*fault);
+      if (const std::optional<amp::Fault> fault = run_epoch(training, setup)) training.step_down(*fault);
     }
     return training.finish();
   } catch (const Error& error) {

@@ -6,6 +6,7 @@
 #include "common/progress.h"
 #include "common/resources.h"
 #include "trainer/run/checkpoint.h"
+#include "trainer/run/planned_epochs.h"
 
 namespace yolamp::loop {
 namespace {
@@ -15,9 +16,11 @@ bool has_begun(const run::RunState& state) { return state.epochs_done() > 0 || s
 }  // namespace
 
 void RunWriter::started(const run::RunState& state, int batches) {
-  log::info("{} {} epochs of {} batches of {} at {} pixels, with {} loader threads, into {}.",
-            has_begun(state) ? fmt::format("Resuming at {} of", run::position_of(state)) : "Starting", options_.epochs,
-            batches, state.identity.batch_size, step::size_text(state.identity.input()), options_.workers,
+  const std::string length =
+      options_.seconds ? format_duration(*options_.seconds) + " of epochs" : fmt::format("{} epochs", options_.epochs);
+  log::info("{} {} of {} batches of {} at {} pixels, with {} loader threads, into {}.",
+            has_begun(state) ? fmt::format("Resuming at {} of", run::position_of(state)) : "Starting", length, batches,
+            state.identity.batch_size, step::size_text(state.identity.input()), options_.workers,
             folder_.path().string());
   std::string terms;
   for (const tasks::LossTerm& term : state.policy().loss_terms) terms += fmt::format(" {:>8}", term.name);
@@ -49,7 +52,7 @@ void RunWriter::epoch_done(const run::RunState& state, bool validated) {
   const evaluation::Scores& scores = row.scores;
   std::string losses;
   for (size_t i = 0; i < state.policy().loss_terms.size(); ++i) losses += fmt::format(" {:>8.5f}", row.train.at(i));
-  log::info("{:>9}{} {:>34} {:>7}{}", fmt::format("{}/{}", epoch, options_.epochs - 1), losses,
+  log::info("{:>9}{} {:>34} {:>7}{}", fmt::format("{}/{}", epoch, run::planned_epochs(options_, state) - 1), losses,
             validated ? fmt::format("{:.3f} {:>7.3f} {:>7.3f} {:>8.3f}", scores.precision, scores.recall, scores.map50,
                                     scores.map50_95)
                       : "",
@@ -62,7 +65,9 @@ void RunWriter::write_epoch(const run::RunState& state) {
   const int epoch = state.epochs_done() - 1;
   // The report comes before the checkpoint. Once that says that the run is finished, no later process opens the data to
   // write one.
-  report_.update(state, state.epochs_done() == options_.epochs || state.out_of_patience ? "finished" : "running");
+  report_.update(state, state.epochs_done() == run::planned_epochs(options_, state) || state.out_of_patience
+                            ? "finished"
+                            : "running");
   if (options_.save_each_epoch) {
     if (options_.save_period > 0 && epoch % options_.save_period == 0)
       write_weights_of(*state.learner, state.identity, fmt::format("epoch{}", epoch));

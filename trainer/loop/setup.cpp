@@ -26,6 +26,8 @@ tasks::Hyperparameters requested_hyperparameters(const options::TrainOptions& op
 void log_what_has_no_effect(const options::TrainOptions& options, const tasks::Hyperparameters& hyp) {
   if (hyp.copy_paste > 0) log::warn("copy_paste is ignored: it needs segmentation masks.");
   if (hyp.cutmix > 0 || hyp.bgr > 0) log::warn("cutmix and bgr are ignored: yolamp lacks these two augmentations.");
+  if (hyp.class_weight_power > 0)
+    log::warn("cls_pw is ignored: yolamp does not weight the classes of an anchor-free model.");
   if (options.rect && hyp.mosaic > 0 && !options.image_weights) log::info("--rect turns off mosaic and shuffling.");
 }
 
@@ -37,12 +39,6 @@ std::set<int> frozen_layers(const options::TrainOptions& options, const models::
   }
   if (!layers.empty()) log::info("Frozen: {} of {} layers.", layers.size(), graph.layers());
   return layers;
-}
-
-InputSpec largest_input(const options::TrainOptions& options, const models::Graph& graph, const InputSpec& input) {
-  if (!options.multi_scale) return input;
-  const auto enlarged = [&](int side) { return round_up(side * 3 / 2, graph.max_stride()); };
-  return input.resized(enlarged(input.height), enlarged(input.width));
 }
 
 std::unique_ptr<distributed::DataParallel> join_ranks(Backend& backend, kernels::Ranks& ranks,
@@ -86,6 +82,13 @@ std::string portable_yaml(options::OptionValues values) {
 
 }  // namespace
 
+InputSpec Setup::largest_input() const {
+  const auto enlarged = [&](int side) {
+    return round_up(static_cast<int>(side * (1 + options.multi_scale)), model.graph.max_stride());
+  };
+  return input.resized(enlarged(input.height), enlarged(input.width));
+}
+
 models::Model Setup::resumed_model(const run::RunState& state, const run::RunFolder& run) {
   const std::string source = run.checkpoint().string();
   models::Model trained = models::trained_model(state.weights(), source);
@@ -117,8 +120,9 @@ models::Model Setup::new_model() {
 // With --amp, the batch need not fit in fp32. If the run falls back to fp32, the batch is split into parts.
 void Setup::choose_batch_size() {
   const DType precision = amp::likely_precision(*backend, options.amp.mode);
-  batch_size = options.batch_size > 0 ? options.batch_size
-                                      : ranks.size() * distributed::least_of(ranks, budget.largest_batch(precision));
+  batch_size = options.batch_size > 0
+                   ? options.batch_size
+                   : ranks.size() * distributed::least_of(ranks, budget.largest_batch(precision, options.memory_share));
   const int images = ceil_div(batch_size, ranks.size());
   // On the CPU, a refusal must count all else that the host holds, or it would suggest a batch that does not fit.
   const bool fits = budget.largest(models::Mode::training, precision, images) == images;
@@ -137,12 +141,17 @@ void Setup::choose_optimizer() {
   const bool sgd = learner.optimizer == kernels::OptimizerKind::sgd;
   log::info("--optimizer auto chose {} for a {} run, with lr0 {} and momentum {}.", sgd ? "SGD" : "AdamW",
             sgd ? "long" : "short", hyp.lr0, hyp.momentum);
+  // Most hyperparameter files carry SGD's rate, whether or not their author chose it.
+  if (!sgd && hyp.lr0 > 3 * defaults.lr0) {
+    log::warn("lr0 {} is {:.0f} times the {} that suits AdamW here. Leave lr0 out, or give --optimizer SGD.", hyp.lr0,
+              hyp.lr0 / defaults.lr0, defaults.lr0);
+  }
 }
 
 void Setup::begin_run(uint64_t data_fingerprint) {
   if (options.batch_size < 0) {
     batch_size = batch_that_fits_host(*this, std::min(batch_size, static_cast<int>(dataset.train.size())));
-    log::info("--batch-size -1 chose {}.", batch_size);
+    log::info("--batch-size {} chose {}.", values.text("batch_size"), batch_size);
   }
   if (!options.optimizer) choose_optimizer();
   if (options.autoanchor && policy.uses_autoanchor)
@@ -201,7 +210,7 @@ Setup::Setup(kernels::Ranks& job, options::OptionValues given, options::TrainOpt
       learner{.loss = policy.loss_settings(hyp, model.graph, input),
               .optimizer = options.optimizer.value_or(kernels::OptimizerKind::adamw),
               .runner = {.allow_tf32 = options.allow_tf32}},
-      budget(*backend, layout, learner, largest_input(options, model.graph, input)),
+      budget(*backend, layout, learner, largest_input()),
       batch_size(origin.state.identity.batch_size),
       start(std::move(origin.state)),
       folder(origin.resumed.value_or(run::RunFolder({}))) {

@@ -25,6 +25,9 @@ struct Setup {
   Setup(const Setup&) = delete;
   Setup& operator=(const Setup&) = delete;
 
+  // The input, enlarged as far as --multi-scale goes.
+  InputSpec largest_input() const;
+
   kernels::Ranks& ranks;
   std::unique_ptr<run::FolderLock> lock;  // rank 0's
   options::OptionValues values;

@@ -17,6 +17,8 @@ class Snapshots {
 
   // Call this when training starts or resumes from the state.
   void start_clock();
+  // The time that the run has trained and validated for, up to now.
+  double seconds() const { return state_.seconds() + clock_.seconds(); }
   void waited_for_loader(double seconds) { waited_ += seconds; }
 
   // Copies the learner's state, or returns a fault if that is not finite. Every rank must call it.

@@ -11,6 +11,7 @@
 #include "trainer/distributed/transport/launcher.h"
 #include "trainer/loop/loop.h"
 #include "trainer/options/time_limit.h"
+#include "trainer/run/planned_epochs.h"
 #include "trainer/run/resume.h"
 
 namespace yolamp::loop {
@@ -56,11 +57,11 @@ Origin find_origin(const options::OptionValues& values, kernels::Ranks& ranks) {
 }
 
 // The run may have been killed between its last checkpoint and its reports.
-TrainResult report_finished(const run::RunFolder& folder, const run::RunState& state) {
+TrainResult report_finished(const run::RunFolder& folder, const run::RunState& state, bool is_timed) {
   folder.write_results(state);
   folder.write_summary(state, "finished");
   log::info("{} is finished after {} epochs.{}", folder.path().string(), state.epochs_done(),
-            state.out_of_patience ? "" : " More --epochs would extend it.");
+            state.out_of_patience ? "" : fmt::format(" More {} would extend it.", is_timed ? "--hours" : "--epochs"));
   return {.summary = summary_of(folder)};
 }
 
@@ -93,8 +94,9 @@ TrainResult train_rank(options::OptionValues values, kernels::Ranks& ranks, cons
       return {.summary = is_rank_zero ? summary_of(folder) : ""};
     options.numbering.exist_ok = true;  // a requeued job must come back to the same folder
   }
-  if (origin.resumed && (origin.state.epochs_done() >= options.epochs || origin.state.out_of_patience))
-    return is_rank_zero ? report_finished(*origin.resumed, origin.state) : TrainResult{};
+  if (origin.resumed &&
+      (origin.state.epochs_done() >= run::planned_epochs(options, origin.state) || origin.state.out_of_patience))
+    return is_rank_zero ? report_finished(*origin.resumed, origin.state, options.seconds.has_value()) : TrainResult{};
 
   Setup setup(ranks, std::move(values), std::move(options), std::move(origin));
   own_folder = setup.folder;

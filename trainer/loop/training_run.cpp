@@ -6,7 +6,9 @@
 #include "common/stop.h"
 #include "common/text.h"
 #include "trainer/amp/self_check.h"
+#include "trainer/distributed/agreement.h"
 #include "trainer/loop/loading.h"
+#include "trainer/run/planned_epochs.h"
 #include "trainer/tasks/schedules.h"
 
 namespace yolamp::loop {
@@ -39,7 +41,14 @@ TrainingRun::TrainingRun(Setup& setup)
                setup.ranks},
       snapshots_(state_, subject_, threads_),
       writer_(tasks::task_for(setup.model.graph), setup.folder, options_, setup.dataset, amp_, setup.ranks.rank() == 0),
-      checkpoints_(setup.ranks, options_.checkpoint_interval) {}
+      checkpoints_(setup.ranks, options_.checkpoint_interval) {
+  plan_epochs();
+}
+
+// Each rank has its own clock, so rank 0's decides.
+void TrainingRun::plan_epochs() {
+  epochs_ = distributed::gather_values(setup_.ranks, run::planned_epochs(options_, state_)).front();
+}
 
 void TrainingRun::start() {
   writer_.first_batch(sample_, state_);
@@ -68,12 +77,13 @@ void TrainingRun::adopt_chosen_precision() {
 }
 
 void TrainingRun::begin_epoch() {
-  epoch_ = plan_epoch(setup_, state_.epochs_done(), state_.batches_done, state_.latest);
+  epoch_ = plan_epoch(setup_, state_.epochs_done(), epochs_, state_.batches_done, state_.latest);
   loader_.start(epoch_);
   kernels::LossSettings loss = setup_.learner.loss;
-  loss.one_to_many_share = tasks::one_to_many_share(epoch_.index, options_.epochs);
+  loss.one_to_many_share = tasks::one_to_many_share(epoch_.index, epochs_);
   guard_->start_epoch(loss, state_.batches_done);
   snapshots_.start_clock();
+  out_of_time_ = false;
 }
 
 models::Input TrainingRun::next_batch(int done, int64_t last_update) {
@@ -92,9 +102,13 @@ models::Input TrainingRun::next_batch(int done, int64_t last_update) {
 }
 
 std::optional<amp::Fault> TrainingRun::after_batch(int done, int64_t last_update) {
-  const bool ends_epoch = done == batches();
+  if (options_.seconds)
+    out_of_time_ =
+        distributed::gather_values(setup_.ranks, static_cast<int>(snapshots_.seconds() >= *options_.seconds)).front() !=
+        0;
+  const bool ends_epoch = done == batches() || out_of_time_;
   const bool updated = last_update == int64_t{epoch_.index} * batches() + done - 1;
-  if (ends_epoch && validator_.is_due(epoch_.index)) validator_.prepare();
+  if (ends_epoch && validation_is_due()) validator_.prepare();
 
   const CheckpointPolicy::Due due = poll();
   const bool needs_snapshot = ends_epoch || due != CheckpointPolicy::Due::nothing;
@@ -122,23 +136,24 @@ std::string TrainingRun::loss_note() const {
 std::optional<amp::Fault> TrainingRun::end_epoch(const kernels::UpdateSettings& last) {
   const int epoch = epoch_.index;
   // The next epoch's first batches are loaded during validation, unless --image-weights needs its scores first.
-  if (epoch + 1 < options_.epochs && !options_.image_weights)
-    loader_.start(plan_epoch(setup_, epoch + 1, 0, state_.latest));
+  if (epoch + 1 < epochs_ && !out_of_time_ && !options_.image_weights)
+    loader_.start(plan_epoch(setup_, epoch + 1, epochs_, 0, state_.latest));
 
   const auto should_stop = [&] {
     save_or_stop(poll());
     return stopping_;
   };
-  const bool validates = validator_.is_due(epoch);
+  const bool validates = validation_is_due();
   const evaluation::Validation validation =
       validates ? validator_.run(*guard_, epoch, should_stop) : evaluation::Validation{};
   if (!validation.complete) return std::nullopt;
   if (std::optional<amp::Fault> fault = guard_->wrong_op()) return fault;
   if (!validation.finite) return amp::Fault{"", "the averaged weights give NaN or infinity in validation"};
 
-  snapshots_.close_epoch(validation, last, setup_.dataset.train.size());
+  snapshots_.close_epoch(validation, last, setup_.dataset.train.size() * state_.batches_done / batches());
   state_.events = amp_.events;
   if (validates) validator_.record(validation, epoch, state_);
+  plan_epochs();
   writer_.epoch_done(state_, validates);
   checkpoints_.saved();
   return std::nullopt;

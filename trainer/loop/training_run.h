@@ -23,8 +23,12 @@ class TrainingRun {
   // Runs the self-check, and creates the learner in the precision that it chose.
   void start();
   // Whether the last epoch is done, --patience has run out, or a stop was requested.
-  bool is_over() const { return state_.epochs_done() >= options_.epochs || state_.out_of_patience || stopping_; }
+  bool is_over() const { return state_.epochs_done() >= epochs_ || state_.out_of_patience || stopping_; }
   bool is_stopping() const { return stopping_; }
+  // Whether --hours have passed, which ends the epoch where it is.
+  bool is_out_of_time() const { return out_of_time_; }
+  // With --hours, this changes from epoch to epoch.
+  int epochs() const { return epochs_; }
   // The last good state. The learner is ahead of it between checkpoints.
   const run::RunState& state() const { return state_; }
   int batches() const { return loader_.batches(); }
@@ -52,6 +56,8 @@ class TrainingRun {
 
  private:
   void adopt_chosen_precision();
+  void plan_epochs();
+  bool validation_is_due() const { return options_.validate_each_epoch || epoch_.index + 1 == epochs_ || out_of_time_; }
   CheckpointPolicy::Due poll();
   void save_or_stop(CheckpointPolicy::Due due);
 
@@ -71,6 +77,8 @@ class TrainingRun {
   CheckpointPolicy checkpoints_;
   std::optional<amp::Guard> guard_;
   data::Epoch epoch_;
+  int epochs_ = 0;
+  bool out_of_time_ = false;
   bool stopping_ = false;
 };
 

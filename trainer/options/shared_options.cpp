@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <utility>
 
 #include "common/log.h"
 #include "common/resources.h"
@@ -101,8 +102,8 @@ tasks::NmsOptions read_nms(const OptionValues& values, tasks::NmsOptions default
   nms.max_detections = read_max_detections(values).value_or(nms.max_detections);
   nms.agnostic = values.flag("agnostic_nms");
   if (values.flag("iou_thres")) {
-    nms.iou = static_cast<float>(values.number("iou_thres", 0, 1));
-    if (!nms.suppress) log::info("--iou-thres has no effect, since this model needs no NMS.");
+    const float usual = std::exchange(nms.iou, static_cast<float>(values.number("iou_thres", 0, 1)));
+    if (!nms.suppress && nms.iou != usual) log::info("--iou-thres has no effect, since this model needs no NMS.");
   }
   return nms;
 }

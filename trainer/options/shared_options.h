@@ -12,6 +12,8 @@ namespace yolamp::options {
 
 constexpr int kMaxImageSize = 16384;
 constexpr int kMaxBatchSize = 65536;
+// The value of val's --save-json when it is given none.
+constexpr std::string_view kPredictionsInRunFolder = "PROJECT/NAME/predictions.json";
 
 // A command that needs another default or help text takes a row's with_fallback() or with_help().
 namespace row {
@@ -37,7 +39,7 @@ constexpr OptionSpec kImgszPair{
 constexpr OptionSpec kBatchSize{"batch_size", one, "16", "Images per batch", "--batch"};
 
 constexpr OptionSpec kDevice{"device", one, "auto",
-                             "auto, cpu, an index such as 0 or cuda:0, GPU-<uuid> or MIG-<uuid>"};
+                             "auto, idle, cpu, an index such as 0 or cuda:0, GPU-<uuid> or MIG-<uuid>"};
 constexpr OptionSpec kAmp{"amp", optional, "off", "Mixed precision: auto (if given no value), fp16, bf16 or off",
                           "",    "auto"};
 constexpr OptionSpec kHalf{"half", flag, "", "The same as --amp fp16"};

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "common/files.h"
+#include "common/text.h"
 #include "trainer/options/shared_options.h"
 
 namespace yolamp::options {
@@ -23,9 +24,12 @@ constexpr auto kSpecs = std::to_array<OptionSpec>({
     {"hyp", one, "", "A hyperparameter YAML or a built-in name; by default the one that suits the model"},
     {"set", repeated, "", "KEY=VALUE overrides one hyperparameter; repeatable"},
     {"epochs", one, "100", "Passes over the training images"},
-    row::kBatchSize.with_help("Images per batch, over all ranks; -1 takes the largest that fits"),
+    {"hours", one, "", "Trains for this long in place of --epochs, and fits the schedule to it"},
+    row::kBatchSize.with_help("Images per batch, over all ranks; -1 takes the largest that fits, and 0.7 the largest "
+                              "that fits in 70% of the free memory"),
     row::kImgsz.with_help("The long side of an image, in pixels"),
-    row::kDevice.with_help("auto, cpu, an index such as 0 or cuda:0, GPU-<uuid> or MIG-<uuid>; or several, as in 0,1"),
+    row::kDevice.with_help(
+        "auto, idle, cpu, an index such as 0 or cuda:0, GPU-<uuid> or MIG-<uuid>; or several, as in 0,1"),
     row::kAmp,
     {"amp_strict", flag, "", "Exits with code 4 rather than train in another precision"},
     row::kNoSelfCheck,
@@ -49,7 +53,8 @@ constexpr auto kSpecs = std::to_array<OptionSpec>({
     row::kClasses,
     row::kFraction,
     {"rect", flag, "", "Rectangular batches, without mosaic or shuffling"},
-    {"multi_scale", flag, "", "Varies the image size by 50% either way"},
+    {"multi_scale", flag, "", "Varies the image size from batch to batch"},
+    {"multi_scale_range", one, "0.5", "With --multi-scale: the share by which it varies either way"},
     {"image_weights", flag, "", "Draws images more often if their classes are rare or poorly learned"},
     {"noautoanchor", flag, "", "Keeps the anchors even if they fit the boxes badly"},
     {"sync_bn", flag, "", "Computes batch norm statistics over the images of all ranks"},
@@ -85,6 +90,13 @@ std::set<int> read_frozen_layers(const OptionValues& values) {
   return layers;
 }
 
+// Returns a share of the memory if --batch-size is one.
+std::optional<double> read_memory_share(const OptionValues& values) {
+  const double size = parse_number(values.text("batch_size")).value_or(0);
+  if (values.text("batch_size") == "-1") return 1;
+  return size > 0 && size < 1 ? std::optional(size) : std::nullopt;
+}
+
 // After auto, they are in the order of OptimizerKind.
 std::vector<std::string> optimizer_choices() { return {"auto", "SGD", "Adam", "AdamW"}; }
 
@@ -118,6 +130,7 @@ void apply_policy_defaults(const tasks::TrainingPolicy& policy, OptionValues& va
 }
 
 TrainOptions read_train_options(const OptionValues& values) {
+  const std::optional<double> memory_share = read_memory_share(values);
   TrainOptions options{
       .weights = values.text("weights"),
       .cfg = values.text("cfg"),
@@ -129,7 +142,9 @@ TrainOptions read_train_options(const OptionValues& values) {
               !values.flag("no_cuda_graph")},
       .allow_tf32 = !values.flag("no_tf32"),
       .epochs = values.integer("epochs", 1, 1'000'000),
-      .batch_size = values.text("batch_size") == "-1" ? -1 : read_batch_size(values),
+      .seconds = values.flag("hours") ? std::optional(3600 * values.number("hours", 1e-9, 1e6)) : std::nullopt,
+      .batch_size = memory_share ? -1 : read_batch_size(values),
+      .memory_share = memory_share.value_or(1),
       .input = read_input(values),
       .seed = static_cast<uint64_t>(values.integer("seed", 0, kAny)),
       .optimizer = read_optimizer(values),
@@ -138,10 +153,10 @@ TrainOptions read_train_options(const OptionValues& values) {
       .max_detections = read_max_detections(values),
       .frozen_layers = read_frozen_layers(values),
       .rect = values.flag("rect"),
-      .multi_scale = values.flag("multi_scale"),
       .image_weights = values.flag("image_weights"),
       .autoanchor = !values.flag("noautoanchor"),
       .sync_bn = values.flag("sync_bn"),
+      .multi_scale = values.flag("multi_scale") ? values.number("multi_scale_range", 0, 1) : 0,
       .workers = read_workers(values),
       .cache = read_cache(values),
       .project = values.text("project"),

@@ -25,15 +25,18 @@ struct TrainOptions {
   bool allow_tf32 = true;
 
   int epochs = 0;
-  int batch_size = 0;  // -1: the largest that fits
-  InputSpec input;     // as asked for; Setup rounds it up to the stride
+  std::optional<double> seconds;  // --hours, which overrides `epochs`; see run::planned_epochs()
+  int batch_size = 0;             // -1: the largest that fits
+  double memory_share = 1;        // of the free memory, that such a batch may take
+  InputSpec input;                // as asked for; Setup rounds it up to the stride
   uint64_t seed = 0;
   std::optional<kernels::OptimizerKind> optimizer;  // empty for auto
   bool cosine = false;
   int patience = 0;
   std::optional<int> max_detections;  // in validation
   std::set<int> frozen_layers;
-  bool rect = false, multi_scale = false, image_weights = false, autoanchor = true, sync_bn = false;
+  bool rect = false, image_weights = false, autoanchor = true, sync_bn = false;
+  double multi_scale = 0;  // the share by which the size varies either way
   int workers = 0;
   data::ImageCache cache = data::ImageCache::none;
 

@@ -3,6 +3,7 @@
 #include "common/text.h"
 #include "trainer/options/train_options.h"
 #include "trainer/report/sections.h"
+#include "trainer/run/planned_epochs.h"
 
 namespace yolamp::report {
 namespace {
@@ -39,7 +40,8 @@ std::string on_low_scores(const run::RunState& state, const options::TrainOption
   if (labels.val.images > 0 && labels.val.boxes == 0)
     return "The val split has no box, so every score is 0 and the best weights are just the last. Label its images.";
   const auto updates = state.learner->update.updates;
-  if (state.epochs_done() < options.epochs || state.best.all.map50 >= 0.05 || updates >= 300) return "";
+  if (state.epochs_done() < run::planned_epochs(options, state) || state.best.all.map50 >= 0.05 || updates >= 300)
+    return "";
   return fmt::format("mAP50 is near 0, and the weights were updated only {} time{}. Try more --epochs{}.", updates,
                      updates == 1 ? "" : "s", options.weights.empty() ? ", or pretrained --weights" : "");
 }

@@ -7,6 +7,7 @@
 #include "trainer/report/html.h"
 #include "trainer/report/quoting.h"
 #include "trainer/report/sections.h"
+#include "trainer/run/planned_epochs.h"
 
 namespace yolamp::report {
 namespace {
@@ -62,7 +63,7 @@ std::string page_start(const Heading& heading, const run::RunState& state, const
                                  html_text(heading.name), html::style(), heading.status,
                                  html::note(html_text(description(state, options))));
   if (!heading.error.empty()) page += fmt::format("<p class='error'>{}</p>\n", html_text(heading.error));
-  page += figures(state, options.epochs);
+  page += figures(state, run::planned_epochs(options, state));
   for (const std::string& sentence : heading.advice)
     page += fmt::format("<p class='advice'>{}</p>\n", html_text(sentence, 400));
   return page;

@@ -5,6 +5,7 @@
 #include "data/images/draw.h"
 #include "data/images/store.h"
 #include "trainer/report/next_steps.h"
+#include "trainer/run/planned_epochs.h"
 
 namespace yolamp::report {
 namespace fs = std::filesystem;
@@ -37,7 +38,7 @@ void RunReport::update(const run::RunState& state, std::string_view status, std:
   const fs::path folder = (fs::absolute(folder_.path()) / "").lexically_normal().parent_path();
   const std::string start =
       page_start({folder.filename().string(), status, error, advice(state, options_, labels_)}, state, options_) +
-      progress_section(state, options_.epochs);
+      progress_section(state, run::planned_epochs(options_, state));
   const std::string end = precision_section(amp_) + page_end(state);
   write_atomically(page_path(), std::to_array<std::string_view>({start, best_sections_, data_sections_, end}));
 }

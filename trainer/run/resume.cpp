@@ -112,7 +112,7 @@ std::optional<RunFolder> find_run(const std::string& what, const options::Option
 bool is_finished_without_checkpoint(const RunFolder& folder, const options::TrainOptions& options) {
   const std::optional<RunProgress> progress = folder.read_progress();
   if (progress && progress->status == "finished") {
-    if (options.epochs > progress->epochs && !progress->stopped_by_patience) {
+    if (!options.seconds && options.epochs > progress->epochs && !progress->stopped_by_patience) {
       fail(ErrorKind::usage,
            "{} is finished after {} epochs, and has no checkpoint to extend it from.\nStart a new run with another "
            "--name, and --weights {}.",

@@ -20,7 +20,8 @@ MemoryBudget::MemoryBudget(Backend& backend, const models::ParameterLayout& layo
       layout_(layout),
       options_(std::move(options)),
       input_(input),
-      available_(usable(backend.free_memory())) {}
+      free_(backend.free_memory()),
+      available_(usable(free_)) {}
 
 size_t MemoryBudget::needed(models::Mode mode, DType precision, int images) const {
   LearnerOptions options = options_;
@@ -58,13 +59,15 @@ int MemoryBudget::largest(models::Mode mode, DType precision, int limit) const {
   return images;
 }
 
-int MemoryBudget::largest_batch(DType precision) const {
+int MemoryBudget::largest_batch(DType precision, double share) const {
   // On a CPU a larger batch is no faster, and the memory is shared with others.
   int64_t limit = backend_.traits().shares_host_memory ? 64 : 1024;
   for (const models::Slot& slot : models::make_schedule(layout_, {batch_shape(input_, 1)}).slots) {
     limit = std::min(limit, std::numeric_limits<int>::max() / slot.shape.elements());  // cuDNN's limit on a tensor
   }
-  return std::max(1, largest(models::Mode::training, precision, static_cast<int>(limit)));
+  MemoryBudget part = *this;
+  part.limit_to(static_cast<size_t>(share * static_cast<double>(free_)));
+  return std::max(1, part.largest(models::Mode::training, precision, static_cast<int>(limit)));
 }
 
 void MemoryBudget::require_fit(models::Mode mode, DType precision, int images, int ranks) const {

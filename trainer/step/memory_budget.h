@@ -24,8 +24,8 @@ class MemoryBudget {
   // The most images, up to `limit`, that fit at once; 0 if not even one does. A count that has fitted once is always
   // taken to fit, so that a change of engine does not split a batch.
   int largest(models::Mode mode, DType precision, int limit) const;
-  // For --batch-size -1.
-  int largest_batch(DType precision) const;
+  // For --batch-size -1, or for one that is a `share` of the free memory.
+  int largest_batch(DType precision, double share = 1) const;
   // Throws a device error that names the largest batch size that fits, unless this one does. `images` is one rank's
   // share of the batch.
   void require_fit(models::Mode mode, DType precision, int images, int ranks = 1) const;
@@ -35,6 +35,7 @@ class MemoryBudget {
   const models::ParameterLayout& layout_;
   LearnerOptions options_;
   InputSpec input_;
+  size_t free_;
   size_t available_;
   mutable std::set<std::tuple<models::Mode, DType, int>> fitted_;
 };

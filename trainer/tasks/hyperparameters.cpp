@@ -26,8 +26,11 @@ struct Key {
 };
 
 // Ultralytics' files also hold these, for tasks other than detection.
-constexpr auto kOtherTasksKeys =
-    std::to_array<std::string_view>({"pose", "kobj", "rle", "angle", "erasing", "auto_augment", "copy_paste_mode"});
+constexpr auto kOtherTasksKeys = std::to_array<std::string_view>(
+    {"pose", "kobj", "rle", "angle", "dlog", "dgrad", "dlam", "erasing", "auto_augment", "copy_paste_mode"});
+
+// Ultralytics' tuner writes this. It is not among the keys that a run stores, since the run is trained without it.
+constexpr Key kClassWeightPower{"cls_pw", &H::class_weight_power, 0, 1, KeySet::ultralytics};
 
 constexpr std::array kKeys{
     Key{"lr0", &H::lr0},
@@ -95,6 +98,7 @@ void set(H& hyp, std::string_view name, std::string_view text, const std::string
   if (hyp.keys == KeySet::ultralytics && name == "label_smoothing" && parse_number(text) == 0) return;
   const auto* key = std::ranges::find(kKeys, name, &Key::name);
   if (key == kKeys.end()) refuse_unknown(hyp, name, where);
+  if (name == kClassWeightPower.name && kClassWeightPower.belongs_to(hyp)) key = &kClassWeightPower;
   if (!key->belongs_to(hyp)) refuse_other_family(hyp, name, where);
   const double value = parse_number(text).value_or(NAN);
   if (std::isnan(value)) fail(ErrorKind::usage, "{}: {} must be a number, and is '{}'.", where, name, text);

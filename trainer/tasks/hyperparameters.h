@@ -29,7 +29,8 @@ struct Hyperparameters : data::Augmentation {
   // Ultralytics' own.
   double dfl = 0, close_mosaic = 0;
   double nbs = 64;
-  double bgr = 0, cutmix = 0;  // without effect
+  double bgr = 0, cutmix = 0;     // without effect
+  double class_weight_power = 0;  // its cls_pw, which is not YOLOv5's; without effect, and not written out
 };
 
 // Starts from `defaults`, applies `file` if it has a name, and then each "KEY=VALUE" of `overrides`.

@@ -57,6 +57,8 @@ TEST_F(SimulatedCommand, TooLittleMemorySaysTheLargestBatchThatFits) {
   EXPECT_TRUE(train_on(small, {"--batch-size", "-1"}).ended(0, {fmt::format("--batch-size -1 chose {}.", fitting)}));
   EXPECT_EQ(json("exp", "summary.json").at("batch_size"), fitting);
   EXPECT_EQ(precision_history(json("exp", "amp.json")), "selected fp32, final fp32");
+  ASSERT_TRUE(train_on(small, {"--batch-size", "0.7"}).ended(0, {"--batch-size 0.7 chose"}));
+  EXPECT_LT(json("exp", "summary.json").at("batch_size").get<int>(), fitting);
 
   EXPECT_TRUE(train_on(small, {"--imgsz", "640"}).ended(4, {"Not even one image fits"}));
 }

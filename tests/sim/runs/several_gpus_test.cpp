@@ -26,6 +26,17 @@ TEST_F(SimulatedGpus, TwoFollowOneWithoutAnchors) {
   EXPECT_LT(worst_difference("exp", "one", "val/"), 1e-3);
 }
 
+TEST_F(SimulatedGpus, IdleOnesAreChosenWithoutTouchingTheOthers) {
+  const std::string machine =
+      "{driver: 13, gpus: [{name: Taken, sm: 89, memory_gib: 80, memory_in_use_gib: 30, off_limits: true}, "
+      "{name: Shared, sm: 89, memory_gib: 12, memory_in_use_gib: 2}, {name: Free, sm: 89, memory_gib: 12}]}";
+  const Words line{"train", "model=tiny.yaml", "data=boxes", "imgsz=64", "epochs=1", "amp=False", "plots=False"};
+  EXPECT_TRUE(on(machine, line + Words{"device=-1", "--no-self-check"}).ended(0, {"GPU 2 (Free"}));
+  EXPECT_TRUE(on(machine, line + Words{"device=[-1,-1]", "--no-self-check"})
+                  .ended(0, {"GPU 2 (Free", "Rank 1: GPU 1 (Shared"}));
+  EXPECT_TRUE(on(machine_with("sm: 89, memory_gib: 12"), line + Words{"device=-1,-1"}).ended(4, {"asks for 2 GPUs"}));
+}
+
 TEST_F(SimulatedGpus, BothFallBackWhereOneFailsTheSelfCheck) {
   EXPECT_TRUE(train_on_two("{kind: nan, op: conv_forward, precision: fp16}", {"--amp"}).ended(0, {kInStep}));
   EXPECT_EQ(precision_history(amp()), "selected bf16, final bf16");

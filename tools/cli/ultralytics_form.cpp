@@ -1,0 +1,191 @@
+#include "tools/cli/ultralytics_form.h"
+
+#include <algorithm>
+#include <array>
+
+#include "common/configs.h"
+#include "common/files.h"
+#include "common/text.h"
+#include "models/weights/weights_file.h"
+#include "tools/cli/ultralytics_keys.h"
+
+namespace yolamp::tools::ultralytics {
+namespace {
+
+using Origin = Setting::Origin;
+
+struct ModeRow {
+  std::string_view name;
+  std::string_view command;
+  Mode mode;
+  std::string_view defaults;  // where theirs differ from ours
+};
+
+constexpr std::array kModeRows{
+    ModeRow{"train", "train", kTrain, "amp deterministic iou=0.7"},
+    ModeRow{"val", "val", kVal, "batch=16 iou=0.7"},
+    ModeRow{"predict", "detect", kPredict, "rect iou=0.7 max_det=300"},
+    ModeRow{"export", "export", kExport, "iou=0.7"},
+};
+constexpr std::string_view kDefaultsOfEveryMode = "model=yolo26n.pt nms=None";
+
+constexpr auto kTaskWords =
+    std::to_array<std::string_view>({"detect", "segment", "pose", "obb", "classify", "semantic", "depth"});
+constexpr auto kModeWords =
+    std::to_array<std::string_view>({"train", "val", "predict", "export", "track", "benchmark"});
+
+bool is_task(std::string_view word) { return std::ranges::count(kTaskWords, word) > 0; }
+bool is_mode(std::string_view word) { return std::ranges::count(kModeWords, word) > 0; }
+bool is_assignment(std::string_view word) { return word.find('=') != std::string_view::npos; }
+
+// The words before the first flag. --json is part of neither form, so it may stand among them.
+std::vector<std::string> leading_words(std::span<const std::string> arguments, std::vector<std::string>& flags) {
+  std::vector<std::string> words;
+  bool is_leading = true;
+  for (const std::string& word : arguments) {
+    is_leading = is_leading && (word == "--json" || !(word.starts_with("--") || word == "-h"));
+    (is_leading && word != "--json" ? words : flags).push_back(word);
+  }
+  return join_assignments(words);
+}
+
+bool is_their_form(std::span<const std::string> words) {
+  if (words.size() < 2) return !words.empty() && is_assignment(words.front());
+  if (!is_task(words[0]) && !is_mode(words[0])) return is_assignment(words[0]);
+  return is_task(words[1]) || is_mode(words[1]) || words[1] == "resume" || std::ranges::any_of(words, is_assignment);
+}
+
+void require_detection(const Settings& settings) {
+  const auto task = settings.find("task");
+  if (task == settings.end() || task->second.is_none() || task->second.is("detect")) return;
+  fail(ErrorKind::usage, "{}={} is not supported: yolamp has only the task detect.", task->second.where,
+       task->second.text());
+}
+
+const ModeRow& mode_of(const Settings& settings) {
+  const auto mode = settings.find("mode");
+  // Our own name for predict is also their name for the task.
+  const std::string name = mode != settings.end() ? mode->second.text() : settings.contains("source") ? "predict" : "";
+  const auto* row = std::ranges::find(kModeRows, name, &ModeRow::name);
+  if (row != kModeRows.end()) return *row;
+  fail(ErrorKind::usage, "{} Give train, val, predict or export.",
+       name.empty() ? "a mode is needed." : fmt::format("{}={} is not supported.", mode->second.where, name));
+}
+
+bool resumes_a_run(const Settings& settings, const options::OptionValues& values) {
+  if (values.is_set("resume")) return values.flag("resume") && values.text("resume") != "auto";
+  const auto resume = settings.find("resume");
+  return resume != settings.end() && !resume->second.is_none() && !resume->second.is("False") &&
+         !resume->second.is("auto");
+}
+
+// A resumed run has its options already, and needs only to be found.
+void add_defaults(Settings& settings, const ModeRow& mode, bool resumes) {
+  Settings defaults;
+  assign(defaults, "project=runs/detect", Origin::form_default);
+  // The tasks of a job array keep our default, which gives each its own name.
+  const bool is_in_array = mode.mode == kTrain && !environment("SLURM_ARRAY_TASK_ID").empty();
+  if (!resumes && !is_in_array) assign(defaults, fmt::format("name={}", mode.name), Origin::form_default);
+  if (!resumes) {
+    for (const std::string_view text : {kDefaultsOfEveryMode, mode.defaults}) {
+      for (const std::string_view assignment : split(text, ' ')) assign(defaults, assignment, Origin::form_default);
+    }
+  }
+  for (const auto& [key, setting] : defaults) {
+    // None stands for the default, except in nms, where it is a value.
+    if (!settings.contains(key) || (settings.at(key).is_none() && key != "nms")) settings[key] = setting;
+  }
+}
+
+// Puts the hyperparameters before those of --set, which therefore win. A --hyp file wins over a config file.
+void fill_hyperparameters(options::OptionValues& values, Translation& translation) {
+  if (values.flag("hyp")) {
+    const ConfigText hyp = find_config("hyps", values.text("hyp"));
+    const Yaml file = Yaml::parse(hyp.text, hyp.name, ErrorKind::usage);
+    std::erase_if(translation.hyperparameters, [&](const auto& entry) {
+      return entry.second.origin == Origin::file && file.find(entry.first) != nullptr;
+    });
+  }
+  if (lower_case(values.text("optimizer")) == "auto") drop_rates_of_auto_optimizer(translation);
+  std::vector<std::string> assignments;
+  for (const auto& [key, setting] : translation.hyperparameters) {
+    if (!setting.is_none()) assignments.push_back(fmt::format("{}={}", key, setting.text()));
+  }
+  if (assignments.empty()) return;
+  std::ranges::copy(values.words("set"), std::back_inserter(assignments));
+  values.set("set", std::move(assignments), "--set");
+}
+
+void fill(options::OptionValues& values, Settings settings, Mode mode) {
+  require_detection(settings);
+  // Together these two are the model, so a flag for either replaces it.
+  if (values.is_set("weights") || values.is_set("cfg")) {
+    settings.erase("model");
+    settings.erase("pretrained");
+  }
+  Translation translation = translate(settings, mode);
+  for (auto& [key, option] : translation.options) {
+    if (!values.is_set(key)) values.set(key, std::move(option.words), std::move(option.where));
+  }
+  if (mode == kTrain) fill_hyperparameters(values, translation);
+}
+
+const ModeRow& mode_of_command(std::string_view command) {
+  return *std::ranges::find(kModeRows, command, &ModeRow::command);
+}
+
+void add_typed_words(Settings& settings, std::span<const std::string> words) {
+  for (const std::string& word : words) {
+    if (is_task(word) || is_mode(word)) {
+      assign(settings, fmt::format("{}={}", is_task(word) ? "task" : "mode", word), Origin::typed);
+    } else if (is_assignment(word) || is_switch(word)) {
+      assign(settings, word, Origin::typed);
+    } else {
+      fail(ErrorKind::usage, "{0} needs a value, as in {0}=VALUE.", word);
+    }
+  }
+}
+
+}  // namespace
+
+std::optional<CommandLine> read_command_line(std::span<const std::string> arguments) {
+  CommandLine line;
+  const std::vector<std::string> words = leading_words(arguments, line.flags);
+  if (!is_their_form(words)) return std::nullopt;
+  add_typed_words(line.settings, words);
+  if (const auto cfg = line.settings.find("cfg"); cfg != line.settings.end() && !cfg->second.is_none())
+    add_from_file(line.settings, Yaml::load(cfg->second.text(), ErrorKind::usage));
+  line.command = mode_of(line.settings).command;
+  return line;
+}
+
+void fill_from_command_line(options::OptionValues& values, CommandLine line, std::span<const std::string> later) {
+  for (const std::string& word : later) {
+    if (word.starts_with("mode=") || word.starts_with("cfg="))
+      fail(ErrorKind::usage, "{} must come before any flag, since it can choose the command.", word);
+    assign(line.settings, word, Origin::typed);
+  }
+  if (values.flag("config")) add_from_file(line.settings, Yaml::load(values.text("config"), ErrorKind::usage));
+  const ModeRow& mode = mode_of_command(line.command);
+  const bool resumes = mode.mode == kTrain && resumes_a_run(line.settings, values);
+  add_defaults(line.settings, mode, resumes);
+  fill(values, std::move(line.settings), mode.mode);
+  if (mode.mode != kExport && !values.is_set("name_separator")) values.set("name_separator", {"-"}, "name");
+  if (mode.mode != kTrain || resumes) return;
+
+  if (!values.is_set("data"))
+    fail(ErrorKind::usage, "train needs a data set, as in data=data.yaml. To try it out, give data=shapes.");
+  // Their fine-tuning keeps the size that the weights were trained at.
+  if (values.flag("weights") && !values.is_set("imgsz")) {
+    if (const int size = models::read_weights(values.text("weights")).image_size; size > 0)
+      values.set("imgsz", {std::to_string(size)}, "imgsz");
+  }
+}
+
+void fill_from_config(options::OptionValues& values, std::string_view command, const Yaml& file) {
+  Settings settings;
+  add_from_file(settings, file);
+  fill(values, std::move(settings), mode_of_command(command).mode);
+}
+
+}  // namespace yolamp::tools::ultralytics

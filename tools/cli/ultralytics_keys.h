@@ -1,0 +1,14 @@
+#pragma once
+
+#include "tools/cli/ultralytics_translation.h"
+
+namespace yolamp::tools::ultralytics {
+
+// Turns each setting into our options for `mode`. An unknown key is a usage error, and so is an unsupported one that
+// does not have its default.
+Translation translate(const Settings& settings, Mode mode);
+
+// Whether the key may be typed without a value, to mean True.
+bool is_switch(std::string_view key);
+
+}  // namespace yolamp::tools::ultralytics
