@@ -16,9 +16,10 @@ bool has_begun(const run::RunState& state) { return state.epochs_done() > 0 || s
 }  // namespace
 
 void RunWriter::started(const run::RunState& state, int batches) {
-  const std::string length =
-      options_.seconds ? format_duration(*options_.seconds) + " of epochs" : fmt::format("{} epochs", options_.epochs);
-  log::info("{} {} of {} batches of {} at {} pixels, with {} loader threads, into {}.",
+  if (options_.seconds)
+    log::info("The run trains for {}, and its epochs are fitted to that.", format_duration(*options_.seconds));
+  const std::string length = options_.seconds ? "the" : std::to_string(options_.epochs);
+  log::info("{} {} epochs of {} batches of {} at {} pixels, with {} loader threads, into {}.",
             has_begun(state) ? fmt::format("Resuming at {} of", run::position_of(state)) : "Starting", length, batches,
             state.identity.batch_size, step::size_text(state.identity.input()), options_.workers,
             folder_.path().string());
