@@ -12,6 +12,13 @@ bool is_image_name(const fs::path& path) {
                                  {".jpg", ".jpeg", ".jfif", ".mpo", ".png", ".bmp", ".tif", ".tiff", ".webp"}));
 }
 
+bool is_video_name(const fs::path& path) {
+  return has_extension(
+      path, std::to_array<std::string_view>({".mp4", ".m4v",  ".mov",  ".mkv",  ".webm", ".avi",   ".wmv", ".asf",
+                                             ".mpg", ".mpeg", ".ts",   ".mts",  ".m2ts", ".flv",   ".3gp", ".ogv",
+                                             ".mxf", ".gif",  ".h264", ".h265", ".hevc", ".mjpeg", ".y4m"}));
+}
+
 bool is_unread_image_name(const fs::path& path) {
   return has_extension(
       path, std::to_array<std::string_view>(
