@@ -25,9 +25,15 @@ std::string usage(std::span<const Command> commands) {
 
 bool try_to_print(const std::string& text) { return std::fputs(text.c_str(), stdout) >= 0 && std::fflush(stdout) == 0; }
 
-Output run_command(const Command& command, const options::OptionValues& values) {
+void print_or_fail(const std::string& text) {
+  if (!try_to_print(text)) fail(ErrorKind::write, "cannot write to standard output.");
+}
+
+Output run_command(const Command& command, const Invocation& invocation) {
   try {
-    return command.run(values);
+    if (command.run != nullptr) return command.run(invocation.values);
+    return command.run_printing(invocation.values,
+                                [&](const Output& part) { print_or_fail(invocation.json ? part.json : part.text); });
   } catch (const Error& error) {
     if (!command.restarts_itself) amp::restart_after_engine_crash(error);
     throw;
@@ -72,7 +78,7 @@ std::string dispatch(const std::vector<std::string>& arguments) {
     fill_from_config(invocation.values, command);
   }
 
-  const Output output = run_command(command, invocation.values);
+  const Output output = run_command(command, invocation);
   const std::string& text = invocation.json ? output.json : output.text;
   if (!output.error) return text;
   // A terminal that has hung up cannot be written to, and that must not hide the exit code of a run that has saved.
@@ -95,7 +101,7 @@ int run_cli(const std::vector<std::string>& arguments) {
   static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));
   prepare_main_thread();
   try {
-    if (!try_to_print(dispatch(arguments))) fail(ErrorKind::write, "cannot write to standard output.");
+    print_or_fail(dispatch(arguments));
     return 0;
   } catch (const Error& error) {
     return report(error.kind(), error.what());

@@ -36,7 +36,6 @@ constexpr auto kRefusals = std::to_array<Refusal>({
     {"--local_rank", "yolamp is not started through PyTorch's launcher"},
     {"--augment", "there is no test-time augmentation"},
     {"--view-img", "yolamp opens no windows. Look at the pictures that detect writes"},
-    {"--vid-stride", "detect reads images, not videos"},
     {"--visualize", "feature maps are not drawn"},
     {"--save-csv", "use --json or --save-txt"},
     {"--model", "give a checkpoint to --weights, or a model YAML or a name such as yolo11n to --cfg"},

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 
 #include "trainer/options/option_values.h"
@@ -13,12 +14,17 @@ struct Output {
   std::optional<Error> error;  // if the work was only partly done; it is reported after the output
 };
 
+// Prints a part of the output at once.
+using PrintOutput = std::function<void(const Output&)>;
+
 struct Command {
   std::string_view name;
   std::string_view summary;
   std::span<const options::OptionSpec> options;
-  Output (*run)(const options::OptionValues& values);
+  Output (*run)(const options::OptionValues& values) = nullptr;
   bool restarts_itself = false;  // after an engine's crash, where the same command line would not do
+  // Takes the place of `run` where the output may be too long to hold. It returns the part that it has not printed.
+  Output (*run_printing)(const options::OptionValues& values, const PrintOutput& print) = nullptr;
 };
 
 Command train_command();

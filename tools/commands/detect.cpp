@@ -1,10 +1,11 @@
 #include <functional>
-#include <map>
-#include <nlohmann/json.hpp>
+#include <limits>
 
 #include "common/log.h"
+#include "common/stop.h"
 #include "common/text.h"
 #include "tools/commands/commands.h"
+#include "tools/commands/detect_output.h"
 #include "trainer/inference/pipeline.h"
 #include "trainer/options/shared_options.h"
 #include "trainer/step/input.h"
@@ -14,11 +15,11 @@ namespace yolamp::tools {
 namespace {
 
 using enum options::OptionSpec::Arity;
-using Json = nlohmann::ordered_json;
 
 constexpr auto kDetectOptions = std::to_array<options::OptionSpec>({
     options::row::kWeights,
-    {"source", many, "", "Images, folders of them, or .txt lists of them"},
+    {"source", many, "", "Images, videos, folders, quoted patterns such as 'clips/**/*.mp4', or .txt lists"},
+    {"vid_stride", one, "1", "Uses only every Nth frame of a video"},
     options::row::kImgszPair,
     {"rect", flag, "", "Pads each image only to a multiple of the stride, which is quicker"},
     {"conf_thres", one, "0.25", "The lowest confidence that is reported", "--conf"},
@@ -31,8 +32,8 @@ constexpr auto kDetectOptions = std::to_array<options::OptionSpec>({
     options::row::kName,
     options::row::kNameSeparator,
     options::row::kExistOk,
-    {"nosave", flag, "", "Writes no pictures"},
-    {"save_txt", flag, "", "Writes a YOLO label file for each image, in labels/"},
+    {"nosave", flag, "", "Writes no pictures or videos"},
+    {"save_txt", flag, "", "Writes a YOLO label file for each image or frame, in labels/"},
     {"save_conf", flag, "", "With --save-txt: ends each row with the confidence"},
     {"save_crop", flag, "", "Writes each detection's pixels, in crops/CLASS/"},
     {"line_thickness", one, "", "The boxes' line width in pixels; by default it suits the image"},
@@ -61,70 +62,37 @@ inference::SaveOptions read_save_options(const options::OptionValues& values) {
                       .confidences = !values.flag("hide_conf")}};
 }
 
-Json json_of(const tasks::Task& task, const inference::Source& source, const inference::ImageResult& result,
-             std::span<const std::string> names) {
-  Json json{{"image", source.path.string()}};
-  if (result.error.empty()) {
-    json["width"] = result.size.width;
-    json["height"] = result.size.height;
-  } else {
-    json["error"] = result.error;
-  }
-  Json& detections = json["detections"] = Json::array();
-  for (const Detection& detection : result.detections) {
-    Json& entry = detections.emplace_back(Json{{"class", detection.class_id},
-                                               {"name", names[detection.class_id]},
-                                               {"confidence", tasks::with_shortest_digits(detection.confidence)}});
-    entry.update(task.json_fields(detection));
-  }
-  return json;
-}
-
-// "2 person, 1 dog".
-std::string summary_of(const inference::ImageResult& result, std::span<const std::string> names) {
-  if (!result.error.empty()) return "cannot be read";
-  std::map<int, int> counts;
-  for (const Detection& detection : result.detections) ++counts[detection.class_id];
+// "1 image", "2 videos" or "3 images and 1 video".
+std::string count_of_sources(int64_t images, int64_t videos) {
   std::vector<std::string> parts;
-  parts.reserve(counts.size());
-  for (const auto& [class_id, count] : counts) parts.push_back(fmt::format("{} {}", count, names[class_id]));
-  return parts.empty() ? "nothing" : join(parts);
+  for (const auto& [count, noun] : {std::pair{images, "image"}, {videos, "video"}}) {
+    if (count > 0) parts.push_back(fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s"));
+  }
+  return join(parts, " and ");
 }
 
-Output output_of(const tasks::Task& task, std::span<const inference::Source> sources,
-                 std::span<const inference::ImageResult> results, std::span<const std::string> names) {
-  Output output{.json = "[\n"};
-  int unread = 0;
-  for (size_t i = 0; i < sources.size(); ++i) {
-    output.text += fmt::format("{}: {}\n", sources[i].path.string(), summary_of(results[i], names));
-    // Each image is serialised on its own, so that no JSON tree of all of them is held in memory.
-    output.json += json_of(task, sources[i], results[i], names).dump(-1, ' ', false, Json::error_handler_t::replace);
-    output.json += i + 1 < sources.size() ? ",\n" : "\n]\n";
-    unread += results[i].error.empty() ? 0 : 1;
-  }
-  if (unread > 0) {
-    output.error.emplace(ErrorKind::data, fmt::format("{} of {} images could not be read.", unread, sources.size()));
-  }
-  return output;
-}
-
-Output detect(const options::OptionValues& values) {
+Output detect(const options::OptionValues& values, const PrintOutput& print) {
   for (const char* key : {"weights", "source"}) {
     if (!values.flag(key)) fail(ErrorKind::usage, "detect needs --{}.", key);
   }
   const inference::SaveOptions save = read_save_options(values);
-  const std::vector<inference::Source> sources = inference::find_sources(values.words("source"), save.folder);
+  const int video_stride = values.integer("vid_stride", 1, std::numeric_limits<int>::max());
+  const std::vector<inference::Source> sources =
+      inference::find_sources(values.words("source"), {save.folder, save.numbering.separator});
+  const int64_t videos = std::ranges::count_if(sources, &inference::Source::is_video);
   amp::CheckedModel checked(options::read_checked_model_options(values));
   const models::Graph& graph = checked.model().graph;
   const std::vector<std::string>& names = checked.model().weights.names;
 
   const InputSpec input = options::read_input_for(values, checked.model());
-  const int batch_size = std::min(options::read_batch_size(values), static_cast<int>(sources.size()));
+  int batch_size = options::read_batch_size(values);
+  if (videos == 0) batch_size = std::min(batch_size, static_cast<int>(sources.size()));
   const inference::DetectOptions pipeline{.input = input,
                                           .stride = values.flag("rect") ? graph.max_stride() : 0,
                                           .batch_size = checked.images_at_once(input, batch_size),
                                           .workers = options::read_workers(values),
-                                          .keep_pixels = save.needs_pixels()};
+                                          .keep_pixels = save.needs_pixels(),
+                                          .video_stride = video_stride};
   tasks::NmsOptions nms = options::read_nms(values, tasks::detection_nms(graph));
   nms.wanted = options::read_classes(values, names);
 
@@ -132,16 +100,33 @@ Output detect(const options::OptionValues& values) {
       checked.choose_precision(options::read_amp_mode_or_half(values), step::batch_shape(input, pipeline.batch_size));
   inference::Predictor predictor = checked.make_predictor(precision, {.nms = nms});
   const inference::ResultFolder folder(predictor.task(), save, sources, names);
-  log::info("Detecting in {} {} at {}x{} pixels in {}.", sources.size(), sources.size() == 1 ? "image" : "images",
+  log::info("Detecting in {} at {}x{} pixels in {}.", count_of_sources(std::ssize(sources) - videos, videos),
             input.width, input.height, name_of(precision));
-  const std::vector<inference::ImageResult> results =
-      inference::detect_all(sources, std::bind_front(&inference::Predictor::predict, &predictor), folder, pipeline);
+
+  // A video that is cut off while it is written cannot be played, so a signal must leave time to end it.
+  if (videos > 0) stop::listen_to_signals();
+  DetectOutput output(predictor.task(), names, print);
+  try {
+    inference::detect_all(sources, std::bind_front(&inference::Predictor::predict, &predictor), folder, pipeline,
+                          std::bind_front(&DetectOutput::add, &output));
+  } catch (const Error& error) {
+    if (!output.has_printed() && error.kind() != ErrorKind::stopped) throw;
+    return output.finish(error);
+  }
   if (save.saves_anything()) log::info("Results are in {}.", folder.path().string());
-  return output_of(predictor.task(), sources, results, names);
+  if (output.unread_sources() == 0) return output.finish({});
+  return output.finish(
+      Error(ErrorKind::data, fmt::format("{} of {} {}.", output.unread_sources(), sources.size(),
+                                         videos > 0 ? "files could not be read in full" : "images could not be read")));
 }
 
 }  // namespace
 
-Command detect_command() { return {"detect", "Finds objects in images", kDetectOptions, detect}; }
+Command detect_command() {
+  return {.name = "detect",
+          .summary = "Finds objects in images and videos",
+          .options = kDetectOptions,
+          .run_printing = detect};
+}
 
 }  // namespace yolamp::tools

@@ -5,16 +5,21 @@
 
 #include "common/log.h"
 #include "common/progress.h"
+#include "common/stop.h"
 #include "data/images/decode.h"
 #include "data/images/letterbox.h"
 #include "data/readers/lost_samples.h"
+#include "data/video/video_reader.h"
+#include "data/video/video_writer.h"
 #include "trainer/step/input.h"
 
 namespace yolamp::inference {
 namespace {
 
+// An image or a frame on its way through the pipeline.
 struct Loaded {
-  size_t index = 0;
+  const Source* source = nullptr;
+  ImageResult result;
   data::Samples samples;
   data::Image image;  // only its size, unless the pixels are kept
   data::Letterbox input;
@@ -23,97 +28,170 @@ struct Loaded {
 class Pipeline {
  public:
   Pipeline(std::span<const Source> sources, const Predict& predict, const ResultFolder& folder,
-           const DetectOptions& options)
-      : sources_(sources), predict_(predict), folder_(folder), options_(options), results_(sources.size()) {}
+           const DetectOptions& options, const Report& report)
+      : sources_(sources), predict_(predict), folder_(folder), options_(options), report_(report) {}
 
-  std::vector<ImageResult> run() {
-    data::Diagnostics diagnostics;
+  void run() {
     Progress progress("detecting", std::ssize(sources_));
-    for (size_t index = 0; index < sources_.size(); ++index) {
-      if (std::optional<Loaded> loaded = next(index)) {
-        data::warn_of_lost_samples("--source", sources_[index].path, loaded->samples, diagnostics);
-        if (!batch_.empty() && loaded->input.frame.size != batch_.front().input.frame.size) run_batch();
-        batch_.push_back(std::move(*loaded));
-        if (std::ssize(batch_) == options_.batch_size) run_batch();
+    for (size_t index = 0; index < sources_.size() && !stops(); ++index) {
+      const Source& source = sources_[index];
+      try {
+        source.is_video ? add_video(source) : add_image(index);
+      } catch (const Unreadable& error) {
+        log::warn("{}", error.what());
+        waiting_.push_back({.source = &source, .result = {.error = error.what()}});
       }
+      if (source.is_video) end_video();
       progress.update(static_cast<int64_t>(index));
     }
-    if (!batch_.empty()) run_batch();
-    finish_writes(0);
-    diagnostics.log_warnings();
-    return std::move(results_);
+    drain();
+    diagnostics_.log_warnings();
+    if (stopped_) fail(ErrorKind::stopped, "Stopped by {}. The results so far are kept.", stop::cause());
   }
 
  private:
+  // A fault of one source, after which the others are still processed.
+  struct Unreadable : Error {
+    explicit Unreadable(const Error& error) : Error(error) {}
+  };
+
+  // The predictor throws data errors too, and those end the run.
+  template <class Read>
+  static auto reading(Read read) {
+    try {
+      return read();
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::data) throw;
+      throw Unreadable(error);
+    }
+  }
+
+  bool stops() { return stopped_ = stop::requested(); }
   std::launch policy() const { return options_.workers > 0 ? std::launch::async : std::launch::deferred; }
 
-  Loaded load(size_t index) const {
-    auto [image, samples] = data::read_image_and_samples(sources_[index].path);
-    Loaded loaded{.index = index, .samples = samples};
+  Loaded prepare(const Source& source, int64_t frame, data::Image image, data::Samples samples = {}) const {
+    Loaded loaded{.source = &source, .result = {.frame = frame, .size = image.size}, .samples = samples};
     loaded.image.size = image.size;
     if (options_.keep_pixels) loaded.image = image;
     loaded.input = data::letterbox(std::move(image), {options_.input.width, options_.input.height}, options_.stride);
     return loaded;
   }
 
-  std::optional<Loaded> next(size_t index) {
-    while (std::ssize(reads_) <= options_.workers && index + reads_.size() < sources_.size()) {
-      reads_.push_back(std::async(policy(), [this, ahead = index + reads_.size()] { return load(ahead); }));
+  void add_image(size_t index) {
+    for (size_t ahead = index + reads_.size();
+         std::ssize(reads_) <= options_.workers && ahead < sources_.size() && !sources_[ahead].is_video; ++ahead) {
+      reads_.push_back(std::async(policy(), [this, ahead] {
+        auto [image, samples] = data::read_image_and_samples(sources_[ahead].path);
+        return prepare(sources_[ahead], 0, std::move(image), samples);
+      }));
     }
     std::future<Loaded> read = std::move(reads_.front());
     reads_.pop_front();
-    try {
-      return read.get();
-    } catch (const Error& error) {
-      if (error.kind() != ErrorKind::data) throw;
-      log::warn("{}", error.what());
-      results_[index].error = error.what();
-      return std::nullopt;
+    Loaded loaded = reading([&] { return read.get(); });
+    data::warn_of_lost_samples("--source", sources_[index].path, loaded.samples, diagnostics_);
+    add(std::move(loaded));
+  }
+
+  void add_video(const Source& source) {
+    drain();
+    data::VideoReader reader = reading([&] { return data::VideoReader(source.path, options_.video_stride); });
+    const auto start_reading = [&](int64_t number) {
+      return std::async(policy(), [&, number]() -> std::optional<Loaded> {
+        std::optional<data::Image> image = reader.next();
+        if (!image) return std::nullopt;
+        return prepare(source, number, std::move(*image));
+      });
+    };
+    Progress progress(source.path.filename().string(), std::max<int64_t>(reader.expected_frames(), 1));
+    std::future<std::optional<Loaded>> read = start_reading(1);
+    for (int64_t number = 1; !stops(); ++number) {
+      std::optional<Loaded> loaded = reading([&] { return read.get(); });
+      if (!loaded) {
+        if (number == 1)
+          log::warn("{} has fewer frames than --vid-stride {}.", source.path.string(), options_.video_stride);
+        return;
+      }
+      read = start_reading(number + 1);
+      if (number == 1 && folder_.saves_pictures())
+        video_.emplace(folder_.prepare_picture(source), loaded->image.size, reader.playback(loaded->image.size));
+      add(std::move(*loaded));
+      progress.update(number);
     }
+  }
+
+  void end_video() {
+    drain();
+    if (video_) video_->finish();
+    video_.reset();
+  }
+
+  void add(Loaded loaded) {
+    if (!placed_.empty() && loaded.input.frame.size != frame_) run_batch();
+    const data::Letterbox input = std::move(loaded.input);
+    frame_ = input.frame.size;
+    pixels_.insert(pixels_.end(), input.frame.pixels.begin(), input.frame.pixels.end());
+    placed_.push_back({input.placement, loaded.image.size});
+    waiting_.push_back(std::move(loaded));
+    if (std::ssize(placed_) == options_.batch_size) run_batch();
   }
 
   void run_batch() {
-    const data::Size frame = batch_.front().input.frame.size;
-    std::vector<uint8_t> pixels;
-    std::vector<PlacedImage> placed;
-    for (const Loaded& loaded : batch_) {
-      pixels.insert(pixels.end(), loaded.input.frame.pixels.begin(), loaded.input.frame.pixels.end());
-      placed.push_back({loaded.input.placement, loaded.image.size});
+    std::vector<std::vector<Detection>> detections;
+    if (!placed_.empty()) {
+      const InputSpec input = options_.input.resized(frame_.height, frame_.width);
+      detections = predict_({step::batch_shape(input, static_cast<int>(placed_.size())), pixels_}, placed_);
     }
-    const Shape shape =
-        step::batch_shape(options_.input.resized(frame.height, frame.width), static_cast<int>(batch_.size()));
-    std::vector<std::vector<Detection>> detections = predict_({shape, pixels}, placed);
-    for (size_t slot = 0; slot < batch_.size(); ++slot) {
-      Loaded& loaded = batch_[slot];
-      results_[loaded.index] = {loaded.image.size, std::move(detections[slot])};
-      writes_.push_back(std::async(policy(), [this, index = loaded.index, image = std::move(loaded.image)]() mutable {
-        folder_.save(sources_[index], std::move(image), results_[index].detections);
+    pixels_.clear();
+    placed_.clear();
+    size_t slot = 0;
+    for (Loaded& loaded : std::exchange(waiting_, {})) {
+      if (loaded.result.error.empty()) loaded.result.detections = std::move(detections[slot++]);
+      writes_.push_back(std::async(policy(), [this, done = std::move(loaded)]() mutable {
+        if (done.result.error.empty())
+          folder_.save(*done.source, done.result.frame, done.image, done.result.detections);
+        return std::move(done);
       }));
       finish_writes(options_.workers);
     }
-    batch_.clear();
   }
 
+  // Frames are drawn on any thread, and reach the video here, in their order.
   void finish_writes(int left) {
-    for (; std::ssize(writes_) > left; writes_.pop_front()) writes_.front().get();
+    for (; std::ssize(writes_) > left; writes_.pop_front()) {
+      const Loaded done = writes_.front().get();
+      if (video_ && done.result.frame > 0) video_->write(done.image);
+      report_(*done.source, done.result);
+    }
+  }
+
+  void drain() {
+    run_batch();
+    finish_writes(0);
   }
 
   std::span<const Source> sources_;
   const Predict& predict_;
   const ResultFolder& folder_;
   const DetectOptions& options_;
-  std::vector<ImageResult> results_;
-  std::vector<Loaded> batch_;
+  const Report& report_;
+  data::Diagnostics diagnostics_;
+  bool stopped_ = false;
+  std::optional<data::VideoWriter> video_;
+  // The next batch. `waiting_` also holds the errors that came between its images, which keeps the reports in order.
+  data::Size frame_;
+  std::vector<uint8_t> pixels_;
+  std::vector<PlacedImage> placed_;
+  std::vector<Loaded> waiting_;
   // These come last, so that their threads end before the members that they use are destroyed.
   std::deque<std::future<Loaded>> reads_;
-  std::deque<std::future<void>> writes_;
+  std::deque<std::future<Loaded>> writes_;
 };
 
 }  // namespace
 
-std::vector<ImageResult> detect_all(std::span<const Source> sources, const Predict& predict, const ResultFolder& folder,
-                                    const DetectOptions& options) {
-  return Pipeline(sources, predict, folder, options).run();
+void detect_all(std::span<const Source> sources, const Predict& predict, const ResultFolder& folder,
+                const DetectOptions& options, const Report& report) {
+  Pipeline(sources, predict, folder, options, report).run();
 }
 
 }  // namespace yolamp::inference

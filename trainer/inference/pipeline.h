@@ -14,20 +14,25 @@ struct DetectOptions {
   int batch_size = 1;
   int workers = 0;  // threads that read, and as many that write
   bool keep_pixels = true;
+  int video_stride = 1;  // of every so many frames, the last is used
 };
 
+// What was found in an image, or in one frame of a video.
 struct ImageResult {
-  data::Size size;                    // after the EXIF rotation
+  int64_t frame = 0;                  // counts the frames that are used, from 1; 0 for an image or an error
+  data::Size size;                    // after the rotation that the file asks for
   std::vector<Detection> detections;  // in pixels of that size
-  std::string error;                  // why the image could not be read
+  std::string error;                  // why the image, or some of the video, could not be read
 };
 
 // Has the signature of Predictor::predict().
 using Predict = std::function<std::vector<std::vector<Detection>>(const models::Input&, std::span<const PlacedImage>)>;
+using Report = std::function<void(const Source&, const ImageResult&)>;
 
-// Reads, predicts and saves, with the three overlapping. Returns a result for each source, also for one that cannot be
-// read, which is logged.
-std::vector<ImageResult> detect_all(std::span<const Source> sources, const Predict& predict, const ResultFolder& folder,
-                                    const DetectOptions& options);
+// Reads, predicts and saves, with the three overlapping, and keeps no result. It reports each image and frame in order,
+// on the calling thread. A source that cannot be read, or not to its end, is logged and has a last report with the
+// error. If a stop is requested, this ends the video that it is writing, and throws an error of the kind `stopped`.
+void detect_all(std::span<const Source> sources, const Predict& predict, const ResultFolder& folder,
+                const DetectOptions& options, const Report& report);
 
 }  // namespace yolamp::inference

@@ -1,6 +1,7 @@
 #include "trainer/inference/result_folder.h"
 
 #include <algorithm>
+#include <map>
 
 #include "common/files.h"
 #include "common/folders.h"
@@ -46,17 +47,18 @@ ResultFolder::ResultFolder(const tasks::Task& task, SaveOptions options, std::sp
   if (!options_.numbering.exist_ok) return;
   for (const Source& source : sources) {
     inputs_.insert(real_path(source.path));
+    if (source.is_video) continue;
     for (const fs::path& labels : data::label_places(fs::absolute(source.path), data::yolo_format))
       inputs_.insert(real_path(labels));
   }
   inputs_.erase("");
   for (const Source& source : sources) {
     if (options_.pictures) refuse_input(path() / source.picture);
-    if (options_.labels) refuse_input(label_file(source));
+    if (options_.labels && !source.is_video) refuse_input(label_file(source.stem));
   }
 }
 
-fs::path ResultFolder::label_file(const Source& source) const { return path() / "labels" / (source.stem + ".txt"); }
+fs::path ResultFolder::label_file(const std::string& stem) const { return path() / "labels" / (stem + ".txt"); }
 
 void ResultFolder::refuse_input(const fs::path& file) const {
   if (inputs_.empty() || !inputs_.contains(real_path(file))) return;
@@ -72,19 +74,24 @@ fs::path ResultFolder::prepare(const fs::path& file) const {
   return file;
 }
 
-void ResultFolder::save(const Source& source, data::Image image, std::span<const Detection> detections) const {
+void ResultFolder::save(const Source& source, int64_t frame, data::Image& image,
+                        std::span<const Detection> detections) const {
+  const std::string stem = source.is_video ? fmt::format("{}_{}", source.stem, frame) : source.stem;
   if (options_.labels) {
-    write_atomically(prepare(label_file(source)), label_rows(task_, detections, image.size, options_.confidences));
+    write_atomically(prepare(label_file(stem)), label_rows(task_, detections, image.size, options_.confidences));
   }
+  std::map<std::string, int> crops_in;
   for (size_t i = 0; options_.crops && i < detections.size(); ++i) {
-    const fs::path file =
-        path() / "crops" / folder_name(names_[detections[i].class_id]) / fmt::format("{}_{}.jpg", source.stem, i);
-    data::write_image(prepare(file), data::crop(image, detections[i].box));
+    const std::string folder = folder_name(names_[detections[i].class_id]);
+    // A frame's crops of one class are a_7.jpg, a_7-2.jpg and so on, as in Ultralytics.
+    const int number = ++crops_in[folder];
+    const std::string ending = !source.is_video ? fmt::format("_{}", i) : number > 1 ? fmt::format("-{}", number) : "";
+    data::write_image(prepare(path() / "crops" / folder / fmt::format("{}{}.jpg", stem, ending)),
+                      data::crop(image, detections[i].box));
   }
-  if (options_.pictures) {
-    task_.draw(image, detections, names_, options_.drawing);
-    data::write_image(prepare(path() / source.picture), std::move(image));
-  }
+  if (!options_.pictures) return;
+  task_.draw(image, detections, names_, options_.drawing);
+  if (!source.is_video) data::write_image(prepare_picture(source), std::move(image));
 }
 
 }  // namespace yolamp::inference

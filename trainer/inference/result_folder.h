@@ -20,7 +20,7 @@ struct SaveOptions {
   bool saves_anything() const { return needs_pixels() || labels; }
 };
 
-// The files that detect writes. It is a usage error if one of them would replace a source image or its label file.
+// The files that detect writes. It is a usage error if one of them would replace a source or an image's label file.
 class ResultFolder {
  public:
   // Makes the folder, if there is anything to save.
@@ -28,11 +28,16 @@ class ResultFolder {
                std::vector<std::string> names);
 
   const std::filesystem::path& path() const { return options_.folder; }
-  // Any number of threads may call this. `image` needs only its size unless pixels are saved.
-  void save(const Source& source, data::Image image, std::span<const Detection> detections) const;
+  bool saves_pictures() const { return options_.pictures; }
+  // Where the source's copy with the boxes is to be written. Its folder is made.
+  std::filesystem::path prepare_picture(const Source& source) const { return prepare(path() / source.picture); }
+
+  // Saves the results of an image, or of a video's `frame`. A frame is not written, but is left in `image` with its
+  // boxes drawn. `image` needs only its size unless pixels are saved. Any number of threads may call this.
+  void save(const Source& source, int64_t frame, data::Image& image, std::span<const Detection> detections) const;
 
  private:
-  std::filesystem::path label_file(const Source& source) const;
+  std::filesystem::path label_file(const std::string& stem) const;
   void refuse_input(const std::filesystem::path& file) const;
   std::filesystem::path prepare(const std::filesystem::path& file) const;
 

@@ -17,7 +17,8 @@ namespace fs = std::filesystem;
 namespace {
 
 // Follows symbolic links, except those that lead back into `open_folders`.
-void walk(const fs::path& folder, std::vector<fs::path>& open_folders, std::vector<fs::path>& images) {
+void walk(const fs::path& folder, bool with_videos, std::vector<fs::path>& open_folders,
+          std::vector<fs::path>& images) {
   fs::path real;
   std::ignore = retry_read(folder, [&](std::error_code& error) { real = fs::canonical(folder, error); });
   if (std::ranges::count(open_folders, real) != 0) return;
@@ -27,8 +28,9 @@ void walk(const fs::path& folder, std::vector<fs::path>& open_folders, std::vect
     // The listing usually gives the type. If it takes a further call and that fails, the call is retried.
     std::error_code unknown;
     if (entry.is_directory(unknown) || (unknown && is_folder(entry.path()))) {
-      walk(entry.path(), open_folders, images);
-    } else if (is_image_name(entry.path()) || is_unread_image_name(entry.path())) {
+      walk(entry.path(), with_videos, open_folders, images);
+    } else if (is_image_name(entry.path()) || is_unread_image_name(entry.path()) ||
+               (with_videos && is_video_name(entry.path()))) {
       images.push_back(entry.path());
     }
   }
@@ -36,10 +38,10 @@ void walk(const fs::path& folder, std::vector<fs::path>& open_folders, std::vect
 }
 
 // The images under a folder, in any format.
-std::vector<fs::path> images_under(const fs::path& folder) {
+std::vector<fs::path> images_under(const fs::path& folder, bool with_videos = false) {
   std::vector<fs::path> open_folders;
   std::vector<fs::path> images;
-  walk(folder, open_folders, images);
+  walk(folder, with_videos, open_folders, images);
   return images;
 }
 
@@ -71,7 +73,7 @@ class ListReader {
   ListReader(const fs::path& list, const fs::path& root, std::string_view split, Diagnostics& diagnostics)
       : list_(list), root_(root), split_(split), diagnostics_(diagnostics) {}
 
-  std::vector<fs::path> read() {
+  std::vector<fs::path> read(bool with_videos = false) {
     const std::string text = read_text(list_, ErrorKind::data);
     const fs::path voc = voc_root_of(list_);
     if (!voc.empty()) index_ids(image_folder_in(voc));
@@ -79,7 +81,7 @@ class ListReader {
       ++line_;
       const fs::path path = typed_path(row);
       if (path.empty() || trim(row).starts_with('#') || path.filename().string().starts_with('.')) continue;
-      if (is_image_name(path) && !by_id_.contains(path.string())) {
+      if ((is_image_name(path) || (with_videos && is_video_name(path))) && !by_id_.contains(path.string())) {
         read_path(path);
       } else if (is_unread_image_name(path) && !by_id_.contains(path.string())) {
         reject(path, fmt::format("the format {} is not read. Convert the image to JPEG or PNG, or remove the line.",
@@ -185,12 +187,21 @@ std::vector<fs::path> list_images(const fs::path& place, const fs::path& root, s
   return images;
 }
 
-std::vector<fs::path> list_images(const fs::path& place, const fs::path& root) {
+std::vector<fs::path> list_images_and_videos(const fs::path& place, const fs::path& root) {
   Diagnostics diagnostics;
-  std::vector<fs::path> images = list_images(place, root, place.filename().string(), diagnostics);
+  const std::string name = place.filename().string();
+  std::vector<fs::path> files;
+  if (is_folder(place)) {
+    std::vector<fs::path> images;
+    for (fs::path& file : images_under(place, true)) (is_video_name(file) ? files : images).push_back(std::move(file));
+    remove_unread_formats(images, name, diagnostics);
+    files.insert(files.begin(), images.begin(), images.end());
+  } else {
+    files = ListReader(place, root, name, diagnostics).read(true);
+  }
   diagnostics.blockers = std::exchange(diagnostics.errors, {});
   diagnostics.report_and_throw(false);
-  return images;
+  return files;
 }
 
 std::vector<fs::path> images_of_split(std::span<const fs::path> places, const fs::path& root, std::string_view split,

@@ -13,10 +13,12 @@ namespace yolamp::data {
 std::filesystem::path image_folder_in(const std::filesystem::path& root);
 
 // The images under a folder, or those that a text file lists (relative to itself or to `root`), or the one image named.
-// A list in Pascal VOC's ImageSets/ may hold ids. The bad lines of a list are errors in `diagnostics`, or else thrown.
+// A list in Pascal VOC's ImageSets/ may hold ids. The bad lines of a list are errors in `diagnostics`.
 std::vector<std::filesystem::path> list_images(const std::filesystem::path& place, const std::filesystem::path& root,
                                                std::string_view split, Diagnostics& diagnostics);
-std::vector<std::filesystem::path> list_images(const std::filesystem::path& place, const std::filesystem::path& root);
+// The same for a folder or a list, with the videos too. The bad lines of a list are thrown.
+std::vector<std::filesystem::path> list_images_and_videos(const std::filesystem::path& place,
+                                                          const std::filesystem::path& root);
 
 // The sorted images of all the places of a split. A place without images is a data error, whose message starts with
 // `named_in`.
