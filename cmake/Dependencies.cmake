@@ -1,3 +1,6 @@
+# With an old glibc, another package finds later that -pthread works, and caches that. A second run of CMake would then
+# add the flag, compile everything again, and refuse the precompiled header. Linking libpthread is enough.
+set(THREADS_HAVE_PTHREAD_ARG OFF)
 find_package(Threads REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(fmt REQUIRED)
