@@ -18,7 +18,8 @@ dependencies:
   - utfcpp
   - xxhash
   - isa-l # for the CRC-32C of TensorBoard's files
-  - openssl # to authenticate the ranks of a job
+  - openssl # to authenticate the ranks of a job, and for the checksums of downloads
+  - libcurl
   - onednn=3=omp*
   - libhwy
   - libzip
@@ -33,3 +34,4 @@ dependencies:
   - libblas=*=*netlib # OpenCV links a LAPACK that we never call, and OpenBLAS would start a thread on every core
   - gtest
   - libboost-devel
+  - ffmpeg # for the tests of video

@@ -26,6 +26,7 @@ yolamp_find(utfcpp HEADER utf8.h SUFFIX utf8cpp)
 yolamp_find(xxhash HEADER xxhash.h LIBRARIES xxhash)
 yolamp_find(isal HEADER isa-l/crc.h LIBRARIES isal)
 yolamp_find(crypto HEADER openssl/hmac.h LIBRARIES crypto)
+yolamp_find(curl HEADER curl/curl.h) # the library is opened on first use
 yolamp_find(dnnl HEADER oneapi/dnnl/dnnl.hpp LIBRARIES dnnl)
 yolamp_find(highway HEADER hwy/highway.h LIBRARIES hwy)
 yolamp_find(zip HEADER zip.h LIBRARIES zip)

@@ -90,14 +90,19 @@ fs::path make_numbered_folder(const fs::path& wanted, const Numbering& numbering
   }
 }
 
-std::optional<fs::path> cache_folder() {
+std::optional<fs::path> cache_location() {
   fs::path root = environment("XDG_CACHE_HOME");
   if (root.empty() && !environment("HOME").empty()) root = fs::path(environment("HOME")) / ".cache";
   if (root.empty()) return std::nullopt;
-  fs::path folder = root / "yolamp";
+  return root / "yolamp";
+}
+
+std::optional<fs::path> cache_folder() {
+  std::optional<fs::path> folder = cache_location();
+  if (!folder) return std::nullopt;
   std::error_code error;
-  fs::create_directories(folder, error);
-  if (error || access(folder.c_str(), W_OK) != 0) return std::nullopt;
+  fs::create_directories(*folder, error);
+  if (error || access(folder->c_str(), W_OK) != 0) return std::nullopt;
   return folder;
 }
 

@@ -48,7 +48,9 @@ struct Numbering {
 // Creates `wanted`, or else the first of wanted2, wanted3, ... that does not exist.
 std::filesystem::path make_numbered_folder(const std::filesystem::path& wanted, const Numbering& numbering);
 
-// Returns $XDG_CACHE_HOME/yolamp or ~/.cache/yolamp, and creates it if needed. Empty if it cannot be written.
+// Returns $XDG_CACHE_HOME/yolamp or ~/.cache/yolamp, which may not exist. Empty if neither variable is set.
+std::optional<std::filesystem::path> cache_location();
+// Returns cache_location(), and creates it if needed. Empty if it cannot be written.
 std::optional<std::filesystem::path> cache_folder();
 
 }  // namespace yolamp

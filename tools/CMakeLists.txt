@@ -1,7 +1,7 @@
-file(GLOB sources CONFIGURE_DEPENDS cli/*.cpp commands/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS cli/*.cpp commands/*.cpp download/*.cpp)
 add_library(yolamp_cli STATIC ${sources})
 yolamp_compile_by_folder(yolamp_cli common_headers)
-target_link_libraries(yolamp_cli PUBLIC yolamp_trainer PRIVATE CLI11::CLI11)
+target_link_libraries(yolamp_cli PUBLIC yolamp_trainer PRIVATE CLI11::CLI11 deps::crypto deps::curl)
 
 include(GNUInstallDirs)
 foreach(program yolamp train)

@@ -10,6 +10,7 @@
 #include "common/finite.h"
 #include "common/folders.h"
 #include "common/text.h"
+#include "models/weights/published.h"
 #include "models/weights/safetensors.h"
 #include "models/weights/stored_type.h"
 #include "models/weights/torch/checkpoint.h"
@@ -25,15 +26,7 @@ constexpr uintmax_t kMaxFileBytes = uintmax_t{4} << 30;
 
 std::string first_bytes(const fs::path& path) {
   const std::string file = path.string();
-  const fs::file_type type = type_of_file(path);
-  if (type == fs::file_type::not_found) {
-    fail(ErrorKind::data,
-         "{}: no such file. Nothing is downloaded: YOLOv5's weights are at "
-         "https://github.com/ultralytics/yolov5/releases/tag/v7.0 and the later families' at "
-         "https://github.com/ultralytics/assets/releases",
-         file);
-  }
-  if (type == fs::file_type::directory) {
+  if (type_of_file(path) == fs::file_type::directory) {
     fail(ErrorKind::data, "{}: this is a folder. Name a file, such as a run's weights/best.safetensors.", file);
   }
   const size_t size = size_of_file(path, ErrorKind::data);
@@ -124,7 +117,8 @@ void write_stored(const fs::path& path, const WeightsView& weights, const Stored
 
 }  // namespace
 
-Weights read_weights(const fs::path& path) {
+Weights read_weights(const fs::path& given) {
+  const fs::path path = find_weights(given);
   const std::string start = first_bytes(path);
   if (!is_safetensors(start) && !start.starts_with("PK\3\4")) {
     fail(ErrorKind::data, "{}: {}", path.string(), why_not_weights(start));

@@ -24,7 +24,8 @@ struct WeightsView {
 
 // Our safetensors or a PyTorch checkpoint (its EMA if it has one), told apart by content.
 // Anything wrong with the file, a non-finite weight too, is a data error.
-Weights read_weights(const std::filesystem::path& path);
+// A name that is not in the current folder is looked for among the downloaded weights.
+Weights read_weights(const std::filesystem::path& given);
 
 // As safetensors, atomically, with a format version. Refuses non-finite values as an error of the kind `diverged`.
 void write_weights(const std::filesystem::path& path, const Weights& weights);

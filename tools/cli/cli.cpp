@@ -60,8 +60,8 @@ void fill_from_config(options::OptionValues& values, const Command& command) {
 
 // Runs the command, and returns its standard output.
 std::string dispatch(const std::vector<std::string>& arguments) {
-  const std::vector<Command> commands{train_command(),      val_command(),   detect_command(), export_command(),
-                                      check_data_command(), bench_command(), doctor_command()};
+  const std::vector<Command> commands{train_command(),      val_command(),      detect_command(), export_command(),
+                                      check_data_command(), download_command(), bench_command(),  doctor_command()};
   if (arguments.empty()) fail(ErrorKind::usage, "a command is needed.\n{}", usage(commands));
   const std::string& name = arguments.front();
   if (name == "--help" || name == "-h" || name == "help") return usage(commands);

@@ -66,8 +66,8 @@ std::vector<std::string> names_of(const options::OptionSpec& spec) {
        hint, !is_flag && key != word ? "In Ultralytics' form, key=value comes before any flag. " : "", command.name);
 }
 
-CLI::Option* add_option(CLI::App& app, const options::OptionSpec& spec) {
-  const std::string names = join(names_of(spec), ",");
+CLI::Option* add_option(CLI::App& app, const options::OptionSpec& spec, bool positional) {
+  const std::string names = positional ? std::string(spec.key) : join(names_of(spec), ",");
   const std::string help =
       spec.fallback.empty() ? std::string(spec.help) : fmt::format("{} [{}]", spec.help, spec.fallback);
   if (spec.arity == Arity::flag) return app.add_flag(names, help)->disable_flag_override();
@@ -85,7 +85,8 @@ Invocation parse_flags(const Command& command, std::vector<std::string> flags, b
   CLI::App app(std::string(command.summary), fmt::format("yolamp {}", command.name));
   app.allow_extras();
   std::vector<CLI::Option*> options;
-  for (const options::OptionSpec& spec : command.options) options.push_back(add_option(app, spec));
+  for (const options::OptionSpec& spec : command.options)
+    options.push_back(add_option(app, spec, spec.key == command.positional));
   app.add_flag("--json", invocation.json, "Prints the result as one JSON document");
 
   // CLI11 would take "--weights=" as a flag that still wants its value.

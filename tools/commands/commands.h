@@ -25,12 +25,14 @@ struct Command {
   bool restarts_itself = false;  // after an engine's crash, where the same command line would not do
   // Takes the place of `run` where the output may be too long to hold. It returns the part that it has not printed.
   Output (*run_printing)(const options::OptionValues& values, const PrintOutput& print) = nullptr;
+  std::string_view positional;  // the key of an option whose values are given without a flag
 };
 
 Command train_command();
 Command val_command();
 Command detect_command();
 Command export_command();
+Command download_command();
 Command check_data_command();
 Command bench_command();
 Command doctor_command();

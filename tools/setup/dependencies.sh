@@ -10,8 +10,9 @@ build_packages=(
   g++ cmake ninja-build ccache libcli11-dev libfmt-dev libspdlog-dev nlohmann-json3-dev libyaml-cpp-dev libdnnl-dev
   libzip-dev libjpeg-dev libopencv-imgcodecs-dev libopencv-imgproc-dev libonnx-dev libprotobuf-dev protobuf-compiler
   libhwy-dev libpugixml-dev libpng-dev libtiff-dev zlib1g-dev libutfcpp-dev libxxhash-dev libisal-dev libssl-dev
+  libcurl4-openssl-dev
 )
-test_packages=(libgtest-dev libboost-context-dev libopencv-dnn-dev openmpi-bin libopenmpi-dev mpich libmpich-dev)
+test_packages=(libgtest-dev libboost-context-dev libopencv-dnn-dev openmpi-bin libopenmpi-dev mpich libmpich-dev ffmpeg)
 
 # Prints apt, conda or none, given the apt packages that would be needed.
 choose_route() {

@@ -110,9 +110,9 @@ models::Model Setup::new_model() {
       source, {data::load_dataset(names_only).names, static_cast<int>(std::lround(hyp.anchors)), options.seed});
   if (options.weights.empty() && options.dataset.data != data::kShapesDataset) {
     log::warn(
-        "No --weights, so this trains from scratch, which takes far more data and epochs. Nothing is downloaded: "
-        "COCO weights such as {} are among the releases of {}.",
-        source_policy.pretrained_example, source_policy.pretrained_repository);
+        "No --weights, so this trains from scratch, which takes far more data and epochs. Nothing is downloaded "
+        "unless you ask. For COCO weights, run: yolamp download {}",
+        source_policy.pretrained_example);
   }
   return started;
 }

@@ -58,7 +58,6 @@ const TrainingPolicy& yolov5_policy() {
       .nms_for_validation = {.iou = 0.6F},
       .nms_for_detection = {.confidence = 0.25F, .iou = 0.45F, .max_detections = 1000, .multi_label = false},
       .pretrained_example = "yolov5n.pt",
-      .pretrained_repository = "github.com/ultralytics/yolov5",
   };
   return policy;
 }
@@ -75,7 +74,6 @@ const TrainingPolicy& ultralytics_policy() {
       .nms_for_validation = {.iou = 0.7F},
       .nms_for_detection = {.confidence = 0.25F, .iou = 0.7F, .multi_label = false},
       .pretrained_example = "yolo11n.pt",
-      .pretrained_repository = "github.com/ultralytics/assets",
   };
   return policy;
 }

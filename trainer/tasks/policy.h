@@ -41,8 +41,8 @@ struct TrainingPolicy {
   // Read these through validation_nms() and detection_nms(), which allow for a head that needs no NMS.
   NmsOptions nms_for_validation, nms_for_detection;
 
-  // For the warning about training from scratch: a pretrained file, and the repository whose releases have it.
-  std::string_view pretrained_example, pretrained_repository;
+  // The pretrained file that the warning about training from scratch suggests.
+  std::string_view pretrained_example;
 };
 
 const TrainingPolicy& yolov5_policy();
