@@ -2,16 +2,54 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
+#include "common/folders.h"
 #include "kernels/cuda/dynamic_library.h"
 
 namespace yolamp::kernels::cuda {
 namespace fs = std::filesystem;
+namespace {
+
+std::vector<fs::path> entries_named(const fs::path& folder, std::string_view start) {
+  std::vector<fs::path> found;
+  std::error_code ignored;
+  for (const fs::path& entry : list_folder(folder, ignored)) {
+    if (entry.filename().string().starts_with(start)) found.push_back(entry);
+  }
+  return found;
+}
+
+}  // namespace
 
 std::optional<SharedLibrary> open_nvidia_library(const fs::path& path, std::string& error) {
   return SharedLibrary::open(path, error, {.open = open_library, .find_symbol = find_symbol, .folder_of = folder_of});
 }
 
-std::vector<fs::path> library_folders() { return library_search_path(YOLAMP_TOOLKIT_LIBRARIES); }
+std::optional<fs::path> wheel_cudnn_folder(const fs::path& prefix) {
+  // `pip install --target` puts the packages into the prefix itself.
+  std::vector<fs::path> sites{prefix};
+  for (const char* lib : {"lib", "lib64"}) {
+    for (const fs::path& python : entries_named(prefix / lib, "python3")) {
+      for (const char* packages : {"site-packages", "dist-packages"}) sites.push_back(python / packages);
+    }
+  }
+  const auto found = std::ranges::find_if(sites, [](const fs::path& site) {
+    return std::ranges::any_of(entries_named(site, "yolamp-"),
+                               [](const fs::path& entry) { return entry.extension() == ".dist-info"; });
+  });
+  if (found == sites.end()) return std::nullopt;
+  return *found / "nvidia/cudnn/lib";
+}
+
+std::vector<fs::path> library_folders() {
+  std::vector<fs::path> folders = library_search_path(YOLAMP_TOOLKIT_LIBRARIES);
+  std::error_code ignored;
+  const fs::path prefix = fs::read_symlink("/proc/self/exe", ignored).parent_path().parent_path();
+  if (const std::optional<fs::path> cudnn = wheel_cudnn_folder(prefix))
+    folders.insert(std::ranges::find(folders, fs::path()), *cudnn);
+  return folders;
+}
 
 std::vector<fs::path> companion_folders(const fs::path& home, size_t cuda) {
   std::vector<fs::path> folders;

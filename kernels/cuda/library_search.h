@@ -12,8 +12,11 @@ namespace yolamp::kernels::cuda {
 // On failure, gives the cause in `error`.
 std::optional<SharedLibrary> open_nvidia_library(const std::filesystem::path& path, std::string& error);
 
+// If yolamp's wheel is installed in the Python environment `prefix`, returns where its extra puts cuDNN.
+std::optional<std::filesystem::path> wheel_cudnn_folder(const std::filesystem::path& prefix);
+
 // Where NVIDIA's libraries are looked for, in order: the folders of $YOLAMP_LIBRARY_PATH, the package's lib/, the
-// loader's own path (an empty entry), $CONDA_PREFIX/lib, and the toolkit that this was built with.
+// wheel's cuDNN, the loader's own path (an empty entry), $CONDA_PREFIX/lib, and the toolkit that this was built with.
 std::vector<std::filesystem::path> library_folders();
 
 // Where to search for the libraries that are needed by a cuDNN in `home`, built for CUDA's major version `cuda`. The

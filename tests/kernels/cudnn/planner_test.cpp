@@ -165,6 +165,17 @@ TEST(LibrarySearch, FindsWhatPipInstalledBesideCudnn) {
   EXPECT_EQ(std::vector(folders.begin() + 2, folders.end()), cuda::library_folders());
 }
 
+TEST(LibrarySearch, FindsTheCudnnOfTheEnvironmentThatHasOurWheel) {
+  for (const char* site :
+       {"lib/python3.12/site-packages", "lib64/python3.9/site-packages", "lib/python3.11/dist-packages", ""}) {
+    const TemporaryFolder prefix;
+    std::filesystem::create_directories(prefix / "lib/python3.10/site-packages/nvidia/cudnn/lib");
+    EXPECT_EQ(cuda::wheel_cudnn_folder(prefix.path()), std::nullopt);
+    std::filesystem::create_directories(prefix / site / "yolamp-0.1.0+cu12.dist-info");
+    EXPECT_EQ(cuda::wheel_cudnn_folder(prefix.path()), prefix / site / "nvidia/cudnn/lib");
+  }
+}
+
 TEST(EngineCache, KeepsChoicesApartByCardAndConvolution) {
   const TemporaryFolder folder;
   const ConvSpec spec = bottleneck(ConvPass::forward, DType::f32);
