@@ -2,7 +2,7 @@
 BUILD ?= build
 export BENCH BUILD CUDA DEPS DEVICE FUZZ_SECONDS INTEROP JOBS OPTIONS SOAK_FIRST_SEED SOAK_RUNS
 
-.PHONY: build test cluster-test interop bench demo sim soak fuzz package lint clean
+.PHONY: build test cluster-test interop bench demo sim soak fuzz package wheel wheel-test lint clean
 .NOTPARALLEL:
 
 build test cluster-test interop bench demo sim soak:
@@ -11,12 +11,15 @@ build test cluster-test interop bench demo sim soak:
 fuzz:
 	@tools/setup/fuzz.sh
 
-package:
-	@tools/package/package.sh
+package wheel:
+	@tools/package/package.sh $@
+
+wheel-test: wheel
+	@tools/setup/build.sh $@
 
 lint:
 	@tools/setup/lint.sh
 
 clean:
 	@if [ -e "$(BUILD)/CMakeLists.txt" ]; then echo "$(BUILD) holds sources, and is kept." >&2; exit 2; fi
-	@if [ -d "$(BUILD)/CMakeFiles" ] || [ -d "$(BUILD)/package-cuda12" ] || [ -d "$(BUILD)/package-cuda13" ]; then rm -rf "$(BUILD)"; fi
+	@for made in CMakeFiles package-cuda12 package-cuda13 package-cpu; do if [ -d "$(BUILD)/$$made" ]; then rm -rf "$(BUILD)"; fi; done

@@ -5,8 +5,12 @@ source tools/package/elf.sh
 
 # bundle_libraries ROOT ENVIRONMENT
 bundle_libraries() {
-  local root=$1 environment=$2 programs=("$1"/{bin,libexec}/*) files library i
-  files=("${programs[@]}")
+  local root=$1 environment=$2 files library i
+  mapfile -t files < <(programs_in "$root")
+  # The system's libcurl, which `download` opens, gets our libcrypto. It needs the libssl of the same build, since a
+  # distribution's own may call functions that only its libcrypto has.
+  install -D "$environment/lib/libssl.so.3" "$root/lib/libssl.so.3"
+  files+=("$root/lib/libssl.so.3")
   for ((i = 0; i < ${#files[@]}; ++i)); do
     for library in $(needed_by "${files[i]}"); do
       if is_glibc "$library" || [[ -e $root/lib/$library ]]; then continue; fi
@@ -16,9 +20,13 @@ bundle_libraries() {
     done
   done
   binutil strip --strip-unneeded "${files[@]}"
+  point_programs_at "$root" lib
+}
+
+# point_programs_at ROOT FOLDER: makes the executables load their libraries from ROOT/FOLDER, wherever ROOT is moved.
+point_programs_at() {
   # The libraries already search their own folder. RPATH, unlike RUNPATH, wins over a cluster's LD_LIBRARY_PATH.
-  # shellcheck disable=SC2016 # for the loader to expand
-  patchelf --force-rpath --set-rpath '$ORIGIN/../lib' "${programs[@]}"
+  programs_in "$1" | xargs --delimiter='\n' patchelf --force-rpath --set-rpath "\$ORIGIN/../$2"
 }
 
 # bundle_licences ROOT ENVIRONMENT RECORD...: copies the licences of the packages that lib/ came from, and of those

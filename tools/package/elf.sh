@@ -1,6 +1,9 @@
 # shellcheck shell=bash
 # Reading executables and libraries.
 
+# Prints the executables in a package's tree. A wheel has no libexec/.
+programs_in() { (shopt -s nullglob && printf '%s\n' "$1"/{bin,libexec}/*); }
+
 # conda-forge's compilers bring binutils under a prefix, and a bare machine has no other.
 binutil() { LC_ALL=C "$(command -v "x86_64-conda-linux-gnu-$1" || echo "$1")" "${@:2}"; }
 

@@ -30,11 +30,18 @@ verify_file() {
   done
 }
 
-verify_tree() {
-  local file
-  for file in "$1"/{bin,libexec,lib}/*; do verify_file "$1" "$file"; done
+verify_start() {
+  local programs file
+  mapfile -t programs < <(programs_in "$1")
   # Every symbol is bound at once, so that a missing one is found now.
-  for file in "$1"/{bin,libexec}/*; do
+  for file in "${programs[@]}"; do
     env -i LD_BIND_NOW=1 "$file" --help >/dev/null || die "${file#"$1"/} does not start."
   done
+}
+
+verify_tree() {
+  local programs file
+  mapfile -t programs < <(programs_in "$1")
+  for file in "${programs[@]}" "$1"/lib/*; do verify_file "$1" "$file"; done
+  verify_start "$1"
 }

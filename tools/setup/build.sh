@@ -48,6 +48,13 @@ case ${1:-} in
     cmake --build "$build_dir" --parallel "$jobs" --target interop_programs
     "$environment/bin/python" -B -m pytest -p no:cacheprovider -ra tests/interop
     ;;
+  wheel-test)
+    route=$(choose_route)
+    environment=$(interop_environment)
+    # The newest wheel is the one that `make wheel` has just written.
+    wheel=$(find "$build_dir" -maxdepth 1 -name 'yolamp-*.whl' -printf '%T@ %p\n' | sort -n | tail -n 1 | cut -d ' ' -f 2-)
+    YOLAMP_WHEEL=$wheel "$environment/bin/python" -B -m pytest -p no:cacheprovider -ra tests/interop/test_wheel.py
+    ;;
   bench)
     configure OFF
     environment=$(interop_environment)
@@ -55,5 +62,5 @@ case ${1:-} in
     read -ra flags <<<"${BENCH:-}"
     "$environment/bin/python" -B tools/bench/compare.py --yolamp "$build_dir/bin/yolamp" --device "${DEVICE:-cpu}" "${flags[@]}"
     ;;
-  *) die "usage: $0 build|demo|sim|test|cluster-test|soak|interop|bench" ;;
+  *) die "usage: $0 build|demo|sim|test|cluster-test|soak|interop|wheel-test|bench" ;;
 esac
