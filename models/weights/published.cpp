@@ -61,7 +61,7 @@ std::string how_to_get(const fs::path& missing) {
 }  // namespace
 
 const std::vector<PublishedWeights>& published_weights() {
-  static const std::vector<PublishedWeights> kAll = [] {
+  static const std::vector<PublishedWeights> listed = [] {
     std::vector<PublishedWeights> all;
     for (const auto& [prefix, scales, suffix, release] : kPublishedFamilies) {
       for (const char scale : scales) {
@@ -74,7 +74,7 @@ const std::vector<PublishedWeights>& published_weights() {
     }
     return all;
   }();
-  return kAll;
+  return listed;
 }
 
 const PublishedWeights* find_published(std::string_view name) {

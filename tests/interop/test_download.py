@@ -71,7 +71,9 @@ class User:
 
     def start(self, *arguments, stderr=subprocess.DEVNULL):
         command = [self.yolamp.path, *arguments]
-        return subprocess.Popen(command, cwd=self.folder, env=self.environment, stdout=subprocess.DEVNULL, stderr=stderr)
+        return subprocess.Popen(
+            command, cwd=self.folder, env=self.environment, stdout=subprocess.DEVNULL, stderr=stderr
+        )
 
     def cached(self):
         return {file.name: file.read_bytes() for file in self.cache.glob("*")}
@@ -95,7 +97,9 @@ def weights(checkpoint):
 
 def test_a_download_follows_redirects_and_is_made_once(user, mirror, weights):
     mirror.routes = {"/a/yolo11n.pt": reply(b"moved", 302, Location="/blob?id=1"), "/blob?id=1": reply(weights)}
-    expected = [{"name": "yolo11n.pt", "path": str(user.cache / "yolo11n.pt"), "sha256": hashlib.sha256(weights).hexdigest()}]
+    expected = [
+        {"name": "yolo11n.pt", "path": str(user.cache / "yolo11n.pt"), "sha256": hashlib.sha256(weights).hexdigest()}
+    ]
     for _ in range(2):
         result = user("download", "yolo11n.pt", "--json", YOLAMP_WEIGHTS_URL=f"{mirror.url}/a/")
         assert json.loads(result.stdout) == expected
@@ -202,8 +206,9 @@ def test_the_proxy_variables_are_honoured(user, mirror, weights):
 def test_https_needs_a_trusted_certificate_and_stays_encrypted(user, mirror, weights, tmp_path):
     openssl = shutil.which("openssl", path=f"{Path(sys.executable).parent}:{os.environ['PATH']}")
     certificate, key = str(tmp_path / "certificate.pem"), str(tmp_path / "key.pem")
-    options = "req -x509 -newkey rsa:2048 -nodes -subj /CN=mirror -addext subjectAltName=IP:127.0.0.1".split()
-    subprocess.run([openssl, *options, "-out", certificate, "-keyout", key], env={}, check=True, capture_output=True)
+    subject = ["-subj", "/CN=mirror", "-addext", "subjectAltName=IP:127.0.0.1"]
+    command = [openssl, "req", "-x509", "-newkey", "rsa:2048", "-nodes", *subject, "-out", certificate, "-keyout", key]
+    subprocess.run(command, env={}, check=True, capture_output=True)
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(certificate, key)
     with Server(tls) as secure:
@@ -221,7 +226,9 @@ def test_a_mirrors_password_is_not_printed(user, mirror):
     assert mirror.requests and "secret" not in result.stderr
 
 
-@pytest.mark.parametrize("name", ["../a.pt", "/tmp/a.pt", "a/b.pt", "..", ".pt", "a?b.pt", "%2e%2e.pt", "a b.pt", "yolo11n"])
+@pytest.mark.parametrize(
+    "name", ["../a.pt", "/tmp/a.pt", "a/b.pt", "..", ".pt", "a?b.pt", "%2e%2e.pt", "a b.pt", "yolo11n"]
+)
 def test_a_name_that_is_not_a_files_is_refused_before_any_request(user, mirror, name):
     assert "is not the name of a weights file" in user("download", "yolo11n.pt", name, status=2).stderr
     assert mirror.requests == []
