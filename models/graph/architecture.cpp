@@ -31,7 +31,7 @@ double multiple(const Yaml& value) {
 }
 
 ModelStyle read_style(const Yaml& root, bool ultralytics_schema) {
-  ModelStyle style{.ultralytics_schema = ultralytics_schema, .sppf_activation = !ultralytics_schema};
+  ModelStyle style{.ultralytics_schema = ultralytics_schema, .sppf_activations = sppf_activations(root)};
   const Yaml* chosen = root.find("scale");
   std::string scale = chosen != nullptr && !chosen->is_null() ? chosen->text() : "";
   const Yaml* scales = root.find("scales");
@@ -52,7 +52,6 @@ ModelStyle read_style(const Yaml& root, bool ultralytics_schema) {
     style.channel_multiple = integer_in(*step, "channel_multiple", 1, 1024);
   // Ultralytics counts a model with no scale at all among the large ones.
   style.large = scale.empty() || scale == "m" || scale == "l" || scale == "x";
-  if (const Yaml* value = root.find("sppf_activation")) style.sppf_activation = value->boolean();
   return style;
 }
 
@@ -109,6 +108,40 @@ std::optional<size_t> scale_letter(const std::string& file_name) {
   return letter;
 }
 
+std::string flow_text(const Yaml& value) {
+  if (value.is_null()) return "null";
+  if (value.is_scalar()) return yaml_quote(value.text());
+  std::vector<std::string> parts;
+  for (const Yaml& item : value.is_list() ? value.items() : value.keys()) {
+    const Yaml* entry = value.is_map() ? value.find(item.text()) : nullptr;
+    parts.push_back(flow_text(item) + (entry != nullptr ? ": " + flow_text(*entry) : ""));
+  }
+  return (value.is_list() ? "[" : "{") + join(parts) + (value.is_list() ? "]" : "}");
+}
+
+bool has_key(const std::string& text, std::string_view key) {
+  try {
+    return Yaml::parse(text, "", ErrorKind::usage).find(key) != nullptr;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+// A line at the end keeps the comments, and the line numbers for errors. A file that cannot take one, because it is
+// JSON or is indented, is written anew.
+void add_key(ConfigText& architecture, std::string_view key, std::string_view value) {
+  const std::string line = fmt::format("\n{}: {}\n", key, value);
+  if (!has_key(architecture.text + line, key)) {
+    const Yaml root = Yaml::parse(architecture.text, architecture.name, ErrorKind::usage);
+    architecture.text.clear();
+    for (const Yaml& name : root.keys()) {
+      if (const Yaml* entry = root.find(name.text()))
+        architecture.text += fmt::format("{}: {}\n", flow_text(name), flow_text(*entry));
+    }
+  }
+  architecture.text += line;
+}
+
 }  // namespace
 
 std::vector<ConfigText> builtin_architectures() {
@@ -145,19 +178,23 @@ std::vector<ConfigText> builtin_architectures() {
   return all;
 }
 
-ConfigText find_architecture(const std::string& name) {
+ConfigText find_architecture(const std::string& name, const SppfActivations& trained_with) {
   namespace fs = std::filesystem;
+  // Ultralytics' users name the scale in the file's name, whether or not the file itself has that letter.
   std::string file_name = fs::path(name).filename().string();
   const std::optional<size_t> letter = scale_letter(file_name);
-  if (!letter) return find_config(builtin_architectures(), name);
-  // Ultralytics' users name the scale in the file's name, whether or not the file itself has that letter.
-  const std::string scale = file_name.substr(*letter, 1);
-  const fs::path unscaled = fs::path(name).replace_filename(file_name.erase(*letter, 1));
-  const bool redirect = !is_present(name) && is_present(unscaled) && !is_folder(unscaled);
+  const std::string scale = letter ? file_name.substr(*letter, 1) : "";
+  const fs::path unscaled = fs::path(name).replace_filename(file_name.erase(letter.value_or(0), scale.size()));
+  const bool redirect = letter && !is_present(name) && is_present(unscaled) && !is_folder(unscaled);
   ConfigText found = find_config(builtin_architectures(), redirect ? unscaled.string() : name);
+
   const Yaml root = Yaml::parse(found.text, found.name, ErrorKind::usage);
-  if (root.find("scales") != nullptr && root.find("scale") == nullptr && root.at("scales").find(scale) != nullptr)
-    found.text += fmt::format("\nscale: {}\n", scale);
+  if (letter && root.find("scales") != nullptr && root.find("scale") == nullptr &&
+      root.at("scales").find(scale) != nullptr)
+    add_key(found, "scale", scale);
+  if (root.find(kSppfActivationKey) != nullptr) return found;
+  const SppfActivations wanted = new_sppf_activations(root, trained_with);
+  if (wanted != sppf_activations(root)) add_key(found, kSppfActivationKey, sppf_activation_value(wanted));
   return found;
 }
 

@@ -3,6 +3,7 @@
 #include "common/configs.h"
 #include "common/error.h"
 #include "models/graph/graph.h"
+#include "models/graph/sppf_activation.h"
 
 namespace yolamp::models {
 
@@ -11,8 +12,9 @@ constexpr std::string_view kDefaultArchitecture = "yolov5n";
 // Every family at each of its scales.
 std::vector<ConfigText> builtin_architectures();
 
-// A model YAML file, or a built-in one.
-ConfigText find_architecture(const std::string& name);
+// A model YAML file, or a built-in one, for a new model. The text gains the keys that it needs to mean the same once
+// it is stored with weights: the scale, and what new_sppf_activations() gives.
+ConfigText find_architecture(const std::string& name, const SppfActivations& trained_with = {});
 
 struct GraphOptions {
   int classes = 0;            // overrides `nc`

@@ -100,7 +100,7 @@ Value spp_module(const ModuleCall& call) {
 Value sppf_module(const ModuleCall& call) {
   return sppf(call.scope, call.inputs[0],
               {call.channels(), call.size(1, "the kernel", 5), call.size(2, "the number of pools", 3),
-               call.flag(3, false), call.style.sppf_activation});
+               call.flag(3, false), call.style.sppf_activations.at(call.scope.layer)});
 }
 
 Value concat_module(const ModuleCall& call) {

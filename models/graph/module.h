@@ -1,5 +1,6 @@
 #pragma once
 
+#include "models/graph/sppf_activation.h"
 #include "models/ops/ops.h"
 
 // From one row of a model YAML, [from, repeats, module, arguments], to its ops.
@@ -13,7 +14,7 @@ struct ModelStyle {
   int channel_multiple = 8;
   bool large = false;               // every C3k2 is made of C3 units
   bool ultralytics_schema = false;  // its Bottleneck has other arguments than YOLOv5's
-  bool sppf_activation = true;
+  SppfActivations sppf_activations;
 };
 
 // One use of a module. Arguments are positional, and one that is absent, null or None takes its default.

@@ -50,16 +50,10 @@ void log_transfer(const Transfer& result, const std::string& source, const Graph
   }
 }
 
-// Ultralytics dropped an activation from SPPF with no trace in its YAML, so weights tell which they were trained with.
-void adopt_sppf_activation(ModelSource& source) {
-  constexpr std::string_view kKey = "sppf_activation";
-  if (source.weights.architecture.empty() || source.head == HeadKind::anchor_based) return;
-  const Yaml ours = Yaml::parse(source.architecture.text, source.architecture.name, ErrorKind::usage);
-  const Yaml theirs = Yaml::parse(source.weights.architecture, source.weights_path, ErrorKind::data);
-  if (ours.find(kKey) != nullptr) return;
-  const Yaml* stated = theirs.find(kKey);
-  if (stated != nullptr ? stated->boolean() : theirs.find("anchors") != nullptr)
-    source.architecture.text += fmt::format("\n{}: true\n", kKey);
+// Tensors compute what they learned only with the SPPF that they were trained in, so they bring it to another YAML.
+SppfActivations sppf_trained_with(const ModelSource& source) {
+  if (source.weights.architecture.empty()) return {};
+  return sppf_activations(Yaml::parse(source.weights.architecture, source.weights_path, ErrorKind::data));
 }
 
 GraphOptions options_of(const ModelSource& source) {
@@ -73,13 +67,13 @@ ModelSource read_model_source(const std::string& weights, const std::string& cfg
     fail(ErrorKind::usage, "--cfg {}: this names weights, not a model YAML. Give it to --weights.", cfg);
   ModelSource source{.weights_path = weights, .own_architecture = !weights.empty() && cfg.empty()};
   if (!weights.empty()) source.weights = read_weights(weights);
-  source.architecture = source.own_architecture
-                            ? architecture_of(source.weights, weights)
-                            : find_architecture(cfg.empty() ? std::string(kDefaultArchitecture) : cfg);
+  source.architecture =
+      source.own_architecture
+          ? architecture_of(source.weights, weights)
+          : find_architecture(cfg.empty() ? std::string(kDefaultArchitecture) : cfg, sppf_trained_with(source));
   GraphOptions options = options_of(source);
   options.classes = 1;  // the data may yet name them
   source.head = build_graph(source.architecture, options).head.kind;
-  if (!source.own_architecture) adopt_sppf_activation(source);
   return source;
 }
 

@@ -57,10 +57,15 @@ YamlKeys keys_from_modules(const Object& model) {
   const Object* layers = sequence != nullptr ? children_of(*sequence) : nullptr;
   if (layers == nullptr || layers->entries.empty()) return {};
   YamlKeys keys;
-  for (const auto& [name, layer] : layers->entries) {
-    const Object* activation = layer->text == "SPPF" ? descendant(*layer, "cv1.act") : nullptr;
-    if (activation != nullptr) keys["sppf_activation"] = fmt::to_string(activation->text != "Identity");
+  SppfActivations pools;
+  for (int i = 0; i < std::ssize(layers->entries); ++i) {
+    const Object& layer = *layers->entries[i].second;
+    // A repeated module is a Sequential of its copies.
+    const Object* module = layer.text == "Sequential" ? descendant(layer, "0") : &layer;
+    const Object* activation = module != nullptr && module->text == "SPPF" ? descendant(*module, "cv1.act") : nullptr;
+    if (activation != nullptr) pools[i] = activation->text != "Identity";
   }
+  if (!pools.empty()) keys[std::string(kSppfActivationKey)] = sppf_activation_value(pools);
   const Object& head = *layers->entries.back().second;
   if (find_head_module(head.text) == nullptr) return keys;
   for (const char* key : {"nc", "reg_max"}) {
