@@ -26,6 +26,8 @@ struct LossSettings {
   // These apply only to the anchor-free heads.
   float distance_gain = 0;         // the hyperparameter `dfl`
   float one_to_many_share = 0.8F;  // of an end-to-end head's gradient; the one-to-one branch has the rest
+  // A side of a box is small if it is shorter than this level's stride. Runs that began with 0 keep it.
+  int small_box_level = 1;
 };
 
 struct ValueAndSlope {

@@ -68,15 +68,15 @@ YOLAMP_HOST_DEVICE CellSpan cells_between(float low, float high, float stride, i
   return {static_cast<int>(first), static_cast<int>(end - first)};
 }
 
-// The area in which a target looks for cells. A side shorter than the first level's stride could miss every cell, so it
-// is widened to the second level's stride.
-YOLAMP_HOST_DEVICE Corners search_area(const Corners& box, const AnchorFreeGrid& grid) {
-  const float smallest_stride = grid.levels[0].stride;
+// The area in which a target looks for cells. A small side would hold few cells or none, so it is widened to the second
+// level's stride.
+YOLAMP_HOST_DEVICE Corners search_area(const Corners& box, const AnchorFreeGrid& grid, int small_box_level) {
+  const float small = grid.levels[small_box_level < grid.level_count ? small_box_level : 0].stride;
   const float widened = grid.levels[grid.level_count > 1 ? 1 : 0].stride;
   const float w = box.right - box.left;
   const float h = box.bottom - box.top;
-  return corners_of({(box.left + box.right) / 2, (box.top + box.bottom) / 2, w < smallest_stride ? widened : w,
-                     h < smallest_stride ? widened : h});
+  return corners_of(
+      {(box.left + box.right) / 2, (box.top + box.bottom) / 2, w < small ? widened : w, h < small ? widened : h});
 }
 
 // `Access` has class_logit(level, pixel, class), and raise(slot, value) and count(slot), which are atomic if need be.
@@ -86,6 +86,7 @@ struct Assigner {
   AnchorFreeGrid grid;
   const Target* rows;
   bool one_to_one;
+  int small_box_level;
   const Distances* predicted;  // by cell
   CellState* cells;
   TargetState* targets;
@@ -97,7 +98,7 @@ struct Assigner {
     // A box that is centred on the origin counts as an empty row.
     const bool present = box.left + box.top + box.right + box.bottom > 0;
     if (!present || class_id < 0 || class_id >= grid.classes) return;
-    const Corners area = search_area(box, grid);
+    const Corners area = search_area(box, grid, small_box_level);
     for (int level = 0; level < grid.level_count; ++level) {
       const AnchorFreeGrid::Level& size = grid.levels[level];
       const CellSpan across = cells_between(area.left, area.right, size.stride, size.width);

@@ -6,6 +6,7 @@ namespace {
 
 // v1: three epochs of the tiny model on the shapes, with AdamW in fp16.
 // v2: an anchor-free model on the shapes in fp16, stopped one batch into its fifth epoch of six.
+// v3: the same, with SPPF and two levels.
 class Stored : public Training, public ::testing::WithParamInterface<int> {
  protected:
   Stored() {
@@ -15,7 +16,7 @@ class Stored : public Training, public ::testing::WithParamInterface<int> {
   }
 };
 
-INSTANTIATE_TEST_SUITE_P(, Stored, ::testing::Values(1, 2));
+INSTANTIATE_TEST_SUITE_P(, Stored, ::testing::Values(1, 2, 3));
 
 TEST_P(Stored, WeightsScoreAsTheyDid) {
   const Outcome val = run(
@@ -42,6 +43,33 @@ TEST_P(Stored, ARunResumesWithItsHistory) {
 TEST_P(Stored, OptionsStillParse) {
   EXPECT_TRUE(
       run({"train", "--config", "old/opt.yaml", "--hyp", "old/hyp.yaml", "--epochs", "1"}).ended(0, {"at 64 pixels"}));
+}
+
+// One epoch of a model with SPPF, from when that had no activation and only boxes under 8 pixels were widened.
+// continued.csv is what the version that stored it wrote when it resumed the run twice. Its learning rate is 0, so
+// that another processor's rounding does not grow.
+class StoredWithTheEarlierLoss : public Training {
+ protected:
+  StoredWithTheEarlierLoss() {
+    std::filesystem::copy(YOLAMP_SOURCE_DIR "/tests/end_to_end/stored/v2-sppf", path() / "old",
+                          std::filesystem::copy_options::recursive);
+  }
+};
+
+TEST_F(StoredWithTheEarlierLoss, ARunKeepsItsSppfAndItsLossThroughEachResume) {
+  for (const char* epochs : {"2", "3"}) ASSERT_TRUE(run({"train", "--resume", "old", "--epochs", epochs}).ended(0));
+  EXPECT_LT(worst_relative_difference(read_csv("old/results.csv"), read_csv("old/continued.csv"), "train/"), 1e-3);
+}
+
+TEST_F(StoredWithTheEarlierLoss, ItsWeightsKeepTheirSppfInANewRunButItsYamlDoesNot) {
+  const std::string stored = "old/weights/best.safetensors";
+  write("small.yaml", models::read_weights(path() / stored).architecture);
+  train("own", {"--cfg", "", "--weights", stored});
+  train("given", {"--cfg", "small.yaml", "--weights", stored});
+  train("fresh", {"--cfg", "small.yaml"});
+  expect_same_bits("own", "given");
+  EXPECT_EQ(weights("own").architecture, read("small.yaml"));
+  EXPECT_EQ(weights("fresh").architecture, read("small.yaml") + "\nsppf_activation: true\n");
 }
 
 }  // namespace

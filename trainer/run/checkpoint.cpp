@@ -29,7 +29,8 @@ YOLAMP_STORED_FIELDS(evaluation::ExampleDetection, image, detection)
 YOLAMP_STORED_FIELDS(evaluation::PrecisionCurve, class_id, precisions)
 YOLAMP_STORED_FIELDS(evaluation::Confusion, truth, predicted, count)
 YOLAMP_STORED_FIELDS(evaluation::ValidationDetails, confidence, curves, matrix_classes, matrix, mix_ups, examples)
-YOLAMP_STORED_FIELDS(run::RunIdentity, options, hyp, architecture, names, image_size, batch_size, data_fingerprint)
+YOLAMP_STORED_FIELDS(run::RunIdentity, options, hyp, architecture, names, image_size, batch_size, data_fingerprint,
+                     small_box_level)
 YOLAMP_STORED_FIELDS(kernels::UpdateState, loss_scale, min_loss_scale, max_loss_scale, growth_interval,
                      updates_at_this_scale, updates, skipped, skipped_in_a_row)
 YOLAMP_STORED_FIELDS(kernels::LossRecord, sums, finite_batches, non_finite_batches)
@@ -43,7 +44,7 @@ using Json = nlohmann::ordered_json;
 
 namespace {
 
-constexpr int kFormatVersion = 2;
+constexpr int kFormatVersion = 3;
 
 struct Part {
   std::string_view prefix;
@@ -78,6 +79,9 @@ void upgrade_from_version_1(Json& state) {
   for (Json& epoch : state.at("history"))
     epoch.update({{"images_per_second", 0}, {"waiting_share", 0}, {"ended_at", 0}});
 }
+
+// Until version 3, the anchor-free loss widened only the boxes that were smaller than a cell of the first level.
+void upgrade_from_version_2(Json& state) { state.at("identity")["small_box_level"] = 0; }
 
 // Writes the fields that YOLAMP_STORED_FIELDS does not list, since their key or their form differs from the member's.
 void put_other_fields(const RunState& state, Json& json) {
@@ -156,6 +160,7 @@ RunState read_checkpoint(const std::filesystem::path& path) {
   try {
     Json json = Json::parse(file.metadata["state"]);
     if (version == 1) upgrade_from_version_1(json);
+    if (version <= 2) upgrade_from_version_2(json);
     json.get_to(state);
     take_other_fields(json, state);
     state.learner = take_learner(json, file, "");

@@ -44,6 +44,7 @@ struct RunIdentity {
   uint64_t data_fingerprint = 0;
   const tasks::TrainingPolicy* policy = &tasks::yolov5_policy();
   kernels::OptimizerKind automatic_optimizer = kernels::OptimizerKind::sgd;  // what --optimizer auto means in this run
+  int small_box_level = kernels::LossSettings{}.small_box_level;
 
   InputSpec input() const { return step::stored_input(image_size); }
 };

@@ -47,8 +47,9 @@ class Loss {
                         &predicted_[range.first_cell]);
     });
     std::vector<TargetState> targets(op_.targets.offsets[grid_.images]);
-    const Assigner<Access<T>> assigner{{op_.head.levels.data()}, grid_,         op_.targets.rows, op_.one_to_one,
-                                       predicted_.data(),        cells_.data(), targets.data()};
+    const Assigner<Access<T>> assigner{
+        {op_.head.levels.data()}, grid_,         op_.targets.rows, op_.one_to_one, op_.settings.small_box_level,
+        predicted_.data(),        cells_.data(), targets.data()};
     std::vector<double> sums(grid_.images);
     parallel_each(sums.size(), [&](int image) { sums[image] = assign_image(assigner, image); });
     double total = std::accumulate(sums.begin(), sums.end(), 0.);

@@ -184,7 +184,7 @@ class LossLauncher {
         op_(op),
         by_cell_(flat_grid(stream, grid.cells(), kReduceBlocks)),
         by_side_(flat_grid(stream, int64_t{grid.cells()} * kSides)),
-        head_{{}, grid, op.targets.rows, op.one_to_one, nullptr, nullptr, nullptr} {
+        head_{{}, grid, op.targets.rows, op.one_to_one, op.settings.small_box_level, nullptr, nullptr, nullptr} {
     for (int level = 0; level < grid.level_count; ++level) {
       head_.access.levels[level] = views_of<T>(op.head.levels[level]);
       class_blocks_ += blocks_of(pixel_grid(stream, op.head.levels[level].scores));

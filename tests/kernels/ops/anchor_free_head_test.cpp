@@ -236,6 +236,25 @@ TEST_P(AnchorFreeLoss, ATinyBoxReachesCellsOutsideIt) {
   EXPECT_GT(check(draw_problem({.targets = {90}, .bins = 1, .largest = 0.1})).matches, 10);
 }
 
+TEST_P(AnchorFreeLoss, ASideOfUnderTwoCellsIsWidenedUnlessTheRunBeganOtherwise) {
+  // Along each axis, a box holds the centres at 36 and, of the second level, 40. Widened, it also holds that at 44.
+  AnchorFreeProblem problem = with_boxes({{37, 37, 7, 9}, {37, 37, 9, 9}});
+  for (AnchorFreeLogits& level : problem.levels) {
+    for (size_t i = 0; i < level.boxes.size(); ++i) level.boxes[i] = i % 16 == 1 || i % 16 == 2 ? 0 : -8;
+  }
+  const std::vector<Target> targets = problem.targets[0];
+  for (const auto& [level, target, matches] : {std::array{1, 0, 5}, {1, 1, 5}, {0, 0, 3}, {0, 1, 2}}) {
+    problem.settings.small_box_level = level;
+    problem.targets[0] = {targets[target]};
+    EXPECT_EQ(check(problem).matches, matches) << level << " " << target;
+  }
+  for (const int level : {0, 1}) {
+    problem = draw_problem({.targets = {40}, .one_to_one = level == 1, .largest = 0.2});
+    problem.settings.small_box_level = level;
+    EXPECT_GT(check(problem).matches, 10);
+  }
+}
+
 TEST_P(AnchorFreeLoss, EmptyBoxesAndBoxesOffTheImageGetNoCell) {
   EXPECT_EQ(check(with_boxes({{30, 30, 0, 0}, {0, 0, 40, 40}, {200, 30, 40, 40}, {30, 1e12, 40, 40}})).matches, 0);
 }

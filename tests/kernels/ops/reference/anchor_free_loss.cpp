@@ -102,9 +102,10 @@ Box true_box(const AnchorFreeProblem& problem, const Target& target) {
 }
 
 bool within_reach(const AnchorFreeProblem& problem, const Box& box, const GridCell& site) {
+  const double least = problem.levels[problem.levels.size() > 1 ? 1 : 0].stride;
   const auto along = [&](double low, double high, double point) {
-    const double size =
-        high - low < problem.levels[0].stride ? problem.levels[problem.levels.size() > 1 ? 1 : 0].stride : high - low;
+    const bool exempt = problem.settings.small_box_level == 0 && high - low >= problem.levels[0].stride;
+    const double size = exempt ? high - low : std::max(high - low, least);
     return std::abs(point - (low + high) / 2) < size / 2;
   };
   return box.x1 + box.y1 + box.x2 + box.y2 > 0 && along(box.x1, box.x2, site.x) && along(box.y1, box.y2, site.y);
