@@ -16,10 +16,11 @@ constexpr int64_t kMaxParameters = 2'000'000'000;
 constexpr std::string_view kScales = "nsmlx";
 
 void check_keys(const Yaml& root) {
-  root.allow_only(std::vector<std::string>{"nc", "depth_multiple", "width_multiple", "channel_multiple", "scales",
-                                           "scale", "anchors", "activation", "backbone", "head", "ch", "inplace",
-                                           "names", "channels", "yaml_file", "end2end", "reg_max", "sppf_activation",
-                                           "separable_head"});
+  root.allow_only(
+      std::vector<std::string>{"nc",      "depth_multiple", "width_multiple",  "channel_multiple", "scales",
+                               "scale",   "anchors",        "activation",      "backbone",         "head",
+                               "ch",      "inplace",        "names",           "channels",         "yaml_file",
+                               "end2end", "reg_max",        "sppf_activation", "separable_head",   "class_channels"});
   for (const Yaml& key : root.keys()) {
     if (root.at(key.text()).is_null() && key.text() != "activation") key.fail("'{}' has no value.", key.text());
   }
@@ -50,7 +51,7 @@ ModelStyle read_style(const Yaml& root, bool ultralytics_schema) {
   }
   if (const Yaml* step = root.find("channel_multiple"))
     style.channel_multiple = integer_in(*step, "channel_multiple", 1, 1024);
-  // Ultralytics counts a model with no scale at all among the large ones.
+  // Ultralytics up to 8.4.25 counts a model with no scale at all among the large ones, and stored weights rely on it.
   style.large = scale.empty() || scale == "m" || scale == "l" || scale == "x";
   return style;
 }

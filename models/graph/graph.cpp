@@ -57,8 +57,9 @@ int64_t Graph::parameter_count() const {
   return total;
 }
 
-std::vector<bool> Graph::predicting_nodes() const {
+std::vector<bool> Graph::predicting_nodes(bool and_loss) const {
   std::vector<bool> needed(nodes.size());
+  for (const int node : head.loss_outputs) needed[node] = and_loss;
   for (const int node : head.outputs) needed[node] = true;
   for (size_t node = nodes.size(); node-- > 0;) {
     if (!needed[node]) continue;

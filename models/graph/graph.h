@@ -75,8 +75,8 @@ struct Graph {
   std::vector<int64_t> shape_of(const Parameter& parameter) const;
   // Counts as PyTorch does: the learned parameters and the head's constants, but no running statistics.
   int64_t parameter_count() const;
-  // For each node, whether predictions depend on it.
-  std::vector<bool> predicting_nodes() const;
+  // For each node, whether predictions depend on it, or with `and_loss` whether validation's loss does.
+  std::vector<bool> predicting_nodes(bool and_loss = false) const;
 
   // A depthwise convolution has a group for each channel of padding too.
   int padded_groups(const Parameter& weight) const;

@@ -13,7 +13,7 @@ namespace {
 
 struct AnchorFreeAttributes {
   AnchorFreeOptions options;
-  // Each branch has the nodes of each level's box logits and class logits, in turn. The last branch predicts.
+  // Each branch has the nodes of each level's box logits and class logits, in turn. The one-to-many branch is first.
   std::vector<std::vector<int>> branches;
 };
 
@@ -50,7 +50,9 @@ std::vector<int> add_branch(const Scope& scope, std::span<const Value> inputs, c
   const int classes = scope.graph.head.classes;
   const int finest = scope.channels(inputs[0]);
   const TowerOptions boxes{std::max({16, finest / 4, 4 * options.bins}), 4 * options.bins, false, one_to_one};
-  const TowerOptions scores{std::max(finest, std::min(classes, 100)), classes, options.separable, one_to_one};
+  const int stated = options.class_channels.at(one_to_one ? 1 : 0);
+  const TowerOptions scores{stated > 0 ? stated : usual_class_channels(finest, classes), classes, options.separable,
+                            one_to_one};
   const std::string prefix(one_to_one ? kOneToOnePrefix : "");
   std::vector<int> nodes;
   for (int i = 0; i < std::ssize(inputs); ++i) {
@@ -62,13 +64,16 @@ std::vector<int> add_branch(const Scope& scope, std::span<const Value> inputs, c
 
 // The prior is five objects a level. With one bin, each side starts two cells from the centre.
 void initialize_anchor_free_head(const Graph& graph, NamedTensors& tensors) {
-  const std::vector<int>& first = attributes_of(graph.head).branches.front();
-  for (size_t i = 0; i < first.size(); i += 2) {
-    std::ranges::fill(bias_of(graph, first[i], tensors), 2.F);
-    std::ranges::fill(bias_of(graph, first[i + 1], tensors),
-                      static_cast<float>(std::log(5 / cells_at_640(graph, first[i + 1]) / graph.head.classes)));
+  const AnchorFreeAttributes& attributes = attributes_of(graph.head);
+  for (const std::vector<int>& branch : attributes.branches) {
+    for (size_t i = 0; i < branch.size(); i += 2) {
+      std::ranges::fill(bias_of(graph, branch[i], tensors), 2.F);
+      std::ranges::fill(bias_of(graph, branch[i + 1], tensors),
+                        static_cast<float>(std::log(5 / cells_at_640(graph, branch[i + 1]) / graph.head.classes)));
+    }
   }
-  // The one-to-one branch starts as a copy of the other.
+  // The one-to-one branch starts as a copy of the other, if they have one shape.
+  if (attributes.options.class_channels[0] != attributes.options.class_channels[1]) return;
   for (const Parameter& parameter : graph.parameters) {
     std::string name = parameter.name;
     if (const size_t at = name.find(kOneToOnePrefix); at != std::string::npos)
@@ -87,7 +92,7 @@ op::AnchorFreeHead anchor_free_operands(const StepCall& call, bool with_gradient
   return operands;
 }
 
-// Only the branch that predicts records its loss.
+// Only the last branch records its loss, whichever predicts.
 void run_anchor_free_loss(const StepCall& call) {
   const LossBinding& loss = call.binding.loss;
   const bool end_to_end = attributes_of(call.graph().head).options.end_to_end;
@@ -182,6 +187,7 @@ OnnxCandidates write_anchor_free_candidates(OnnxGraph& out) {
 void anchor_free_case(const Scope& scope, std::span<const Value> inputs, const Head& like) {
   AnchorFreeOptions options = attributes_of(like).options;
   options.separable = true;
+  options.class_channels = {};
   add_anchor_free_head(scope, inputs, options);
 }
 
@@ -199,6 +205,12 @@ constexpr HeadType anchor_free_type(bool needs_nms) {
 constexpr HeadType kAnchorFreeHead = anchor_free_type(true);
 constexpr HeadType kEndToEndHead = anchor_free_type(false);
 
+void predict_from(const std::vector<int>& branch, Head& head) {
+  head.outputs = branch;
+  head.levels.clear();
+  for (size_t i = 1; i < branch.size(); i += 2) head.levels.push_back(branch[i]);
+}
+
 }  // namespace
 
 void add_anchor_free_head(const Scope& scope, std::span<const Value> inputs, const AnchorFreeOptions& options) {
@@ -208,9 +220,8 @@ void add_anchor_free_head(const Scope& scope, std::span<const Value> inputs, con
   Head& head = scope.graph.head;
   head.type = options.end_to_end ? &kEndToEndHead : &kAnchorFreeHead;
   head.kind = options.end_to_end ? HeadKind::end_to_end : HeadKind::anchor_free;
-  head.outputs = attributes.branches.back();
+  predict_from(attributes.branches.back(), head);
   for (size_t i = 1; i < head.outputs.size(); i += 2) {
-    head.levels.push_back(head.outputs[i]);
     for (const std::vector<int>& branch : attributes.branches) head.class_logits.push_back(branch[i]);
   }
   head.attributes = std::move(attributes);
@@ -219,6 +230,16 @@ void add_anchor_free_head(const Scope& scope, std::span<const Value> inputs, con
   HostTensor distances{{1, options.bins, 1, 1}, std::vector<float>(options.bins)};
   std::iota(distances.values.begin(), distances.values.end(), 0.F);
   head.tensors.push_back({head.name + ".dfl.conv.weight", std::move(distances), true});
+}
+
+int usual_class_channels(int finest_channels, int classes) { return std::max(finest_channels, std::min(classes, 100)); }
+
+void use_one_to_many_branch(Graph& graph) {
+  Head& head = graph.head;
+  if (head.type != &kEndToEndHead) return;
+  head.type = &kAnchorFreeHead;
+  head.loss_outputs = head.outputs;
+  predict_from(attributes_of(head).branches.front(), head);
 }
 
 }  // namespace yolamp::models

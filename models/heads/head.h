@@ -63,9 +63,10 @@ struct Head {
   std::string name;  // "model.24"
   int classes = 0;
 
-  std::vector<int> outputs;  // the nodes that predictions are decoded from
-  std::vector<int> levels;   // of those, the one that holds the class logits at each stride
-  int rows_per_cell = 1;     // of predictions
+  std::vector<int> outputs;       // the nodes that predictions are decoded from
+  std::vector<int> levels;        // of those, the one that holds the class logits at each stride
+  int rows_per_cell = 1;          // of predictions
+  std::vector<int> loss_outputs;  // the nodes that validation's loss reads, if they are not the outputs
 
   // These let a class's weights carry over to a model with other classes.
   std::vector<int> class_logits;  // every node that has a channel for each class, in any branch

@@ -23,6 +23,14 @@ void build_anchor_free(const HeadCall& call, AnchorFreeOptions options) {
   if (const Yaml* bins = call.root.find("reg_max")) options.bins = integer_in(*bins, "reg_max", 1, kMaxBins);
   if (const Yaml* separable = call.root.find("separable_head")) options.separable = separable->boolean();
   if (const Yaml* end_to_end = call.root.find("end2end")) options.end_to_end = end_to_end->boolean();
+  if (const Yaml* widths = call.root.find("class_channels")) {
+    if (widths->is_list() && widths->items().size() != 2)
+      widths->fail("class_channels is a number, or one for each of the two branches of an end-to-end head.");
+    for (size_t branch = 0; branch < 2; ++branch) {
+      options.class_channels.at(branch) =
+          integer_in(widths->is_list() ? widths->items()[branch] : *widths, "class_channels", 1, kMaxChannels);
+    }
+  }
   add_anchor_free_head(call.scope, call.inputs, options);
 }
 

@@ -22,7 +22,8 @@ Scheduler::Scheduler(const ParameterLayout& layout, const ScheduleKey& key)
 
 Schedule Scheduler::build() && {
   const auto count = static_cast<int>(values_.size());
-  const std::vector<bool> runs = is_training() ? std::vector(values_.size(), true) : graph().predicting_nodes();
+  const std::vector<bool> runs =
+      is_training() ? std::vector(values_.size(), true) : graph().predicting_nodes(key().mode == Mode::validation);
   for (int index = 0; index < count; ++index) {
     if (runs[index]) prepare(index);
   }

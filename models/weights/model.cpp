@@ -124,6 +124,20 @@ Model trained_model(Weights weights, const std::string& source) {
   return model;
 }
 
+void warn_of_sppf_activation(const Model& model) {
+  if (has_anchors(model.graph.head)) return;
+  const Yaml root = Yaml::parse(model.weights.architecture, model.graph.name, ErrorKind::data);
+  const SppfActivations built = new_sppf_activations(root);
+  for (const auto& [layer, activated] : sppf_activations(root)) {
+    if (activated == built.at(layer)) continue;
+    log::warn(
+        "These weights were trained {} the activation in SPPF, and Ultralytics 8.4.190 builds layer {} {} it. Set "
+        "model.model[{}].cv1.act = {} before you load them, or the model will predict wrongly.",
+        activated ? "with" : "without", layer, activated ? "without" : "with", layer,
+        activated ? fmt::format("model.model[{}].cv2.act", layer) : "torch.nn.Identity()");
+  }
+}
+
 int fit_image_size(const Graph& graph, int size) {
   const int stride = graph.max_stride();
   // Below two cells a side, a batch of one image would leave batch norm nothing to measure.

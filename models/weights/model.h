@@ -39,6 +39,10 @@ Model starting_model(const ModelSource& source, const ModelRequest& request = {}
 // The model that `weights` hold, with nothing missing. `source` names them in errors.
 Model trained_model(Weights weights, const std::string& source);
 
+// A state dict has no trace of an activation, so a model that Ultralytics builds from YAML would load it without
+// complaint and compute something else. This warns if that would happen, and gives the Python that prevents it.
+void warn_of_sppf_activation(const Model& model);
+
 // `size` rounded up to what the graph needs, with a warning if that changes it.
 int fit_image_size(const Graph& graph, int size);
 

@@ -82,13 +82,46 @@ TEST_F(Families, WeightsBringTheirSppfsActivationToAnotherCfg) {
 }
 
 TEST_F(Families, ExportWarnsOfTheActivationThatAStateDictCannotCarry) {
-  for (const bool activated : {false, true}) {
-    write("model.yaml", tiny_anchor_free(false) + fmt::format("sppf_activation: {}\n", activated));
-    train("a", {"--cfg", "model.yaml", "--epochs", "1", "--exist-ok"});
-    const Outcome outcome =
-        run({"yolamp", "export", "--weights", folder("a") / "weights/last.safetensors", "--output", "a.safetensors"});
-    ASSERT_TRUE(outcome.ended(0));
-    EXPECT_EQ(static_cast<bool>(contains(outcome.err, {"activation in SPPF"})), activated);
+  for (const std::string arguments : {"32, 3", "32, 3, 3, true"}) {
+    for (const bool activated : {false, true}) {
+      write("model.yaml", fmt::format("nc: 2\nsppf_activation: {}\nhead: [[[1], 1, Detect, [nc]]]\n"
+                                      "backbone: [[-1, 1, Conv, [32, 8, 8, 0]], [-1, 1, SPPF, [{}]]]",
+                                      activated, arguments));
+      train("a", {"--cfg", "model.yaml", "--epochs", "1", "--exist-ok"});
+      const Outcome outcome =
+          run({"yolamp", "export", "--weights", folder("a") / "weights/last.safetensors", "--output", "a.safetensors"});
+      ASSERT_TRUE(outcome.ended(0));
+      const char* fix = activated ? "model.model[1].cv1.act = model.model[1].cv2.act" : "cv1.act = torch.nn.Identity()";
+      EXPECT_EQ(static_cast<bool>(contains(outcome.err, {"activation in SPPF"})), activated != (arguments == "32, 3"));
+      EXPECT_EQ(static_cast<bool>(contains(outcome.err, {fix})), activated != (arguments == "32, 3"));
+    }
+  }
+}
+
+TEST_F(Families, NoEnd2EndChangesWhatValidationScoresButNotWhatIsLearned) {
+  const Words flags{"--cfg", "end_to_end.yaml", "--epochs", "40",    "--batch-size", "9",     "--noval",        "--set",
+                    "nbs=9", "--set",           "lr0=0.01", "--set", "mosaic=0",     "--set", "warmup_epochs=0"};
+  train("one", flags);
+  train("many", flags + Words{"--no-end2end"});
+  EXPECT_EQ(weights("many").tensors, weights("one").tensors);
+  EXPECT_EQ(results("many").at("val/box_loss"), results("one").at("val/box_loss"));
+  const auto logged = [&](const std::string& name) { return results(name).at("metrics/mAP_0.5").back(); };
+  const auto scored = [&](const Words& more) {
+    const Outcome val = run(Words{"yolamp", "val", "--weights", folder("many") / "weights/last.safetensors", "--data",
+                                  "boxes/data.yaml", "--device", "cpu", "--json"} +
+                            more);
+    return nlohmann::json::parse(val.out).at("map50").get<double>();
+  };
+  EXPECT_GT(std::abs(logged("many") - logged("one")), 0.01);
+  EXPECT_NEAR(scored({"--no-end2end"}), logged("many"), 1e-3);
+  EXPECT_NEAR(scored({}), logged("one"), 1e-3);
+}
+
+TEST_F(Families, NoEnd2EndHasNoEffectOnAModelWithOneBranch) {
+  for (const std::string model : {"free", "tiny"}) {
+    train(model, {"--cfg", model + ".yaml"});
+    EXPECT_FALSE(contains(train(model + "-flag", {"--cfg", model + ".yaml", "--no-end2end"}), {"end2end"}));
+    expect_same_bits(model, model + "-flag");
   }
 }
 

@@ -1,6 +1,5 @@
 """Files that Ultralytics saved, given to --weights."""
 
-import copy
 import json
 import pathlib
 
@@ -77,14 +76,10 @@ def test_a_fused_model_is_refused(validate, checkpoint, tmp_path, family):
     assert "this model is fused" in validate(tmp_path / "fused.pt", status=3).stderr
 
 
-def test_yolo26_with_end2end_off_predicts_with_its_first_branch(validate, checkpoint, tmp_path):
-    switched = load(checkpoint("yolo26n"))
-    plain = copy.deepcopy(switched)
-    switched["model"].end2end = False
-    plain["model"].yaml["end2end"] = False
-    del plain["model"].model[-1].one2one_cv2, plain["model"].model[-1].one2one_cv3
-    torch.save(switched, tmp_path / "switched.pt")
-    torch.save(plain, tmp_path / "plain.pt")
-    paths = [tmp_path / "switched.pt", tmp_path / "plain.pt", checkpoint("yolo26n")]
-    scores = [json.loads(validate(path).stdout)["classes"] for path in paths]
-    assert scores[0] == scores[1] != scores[2]
+def test_a_head_that_lost_its_one_to_many_branch_is_refused(yolamp, checkpoint, photos, tmp_path):
+    saved = load(checkpoint("yolo26n"))
+    saved["model"].end2end = True
+    saved["model"].model[-1].fuse()
+    torch.save(saved, tmp_path / "fused.pt")
+    message = yolamp("val", "--weights", tmp_path / "fused.pt", "--data", photos, "--no-end2end", status=3).stderr
+    assert "model.23 has no one-to-many branch" in message and "best.pt" in message

@@ -10,8 +10,11 @@ from ultralytics import YOLO
 EXIF_ORIENTATION = 0x0112
 
 
-@pytest.mark.parametrize("family", ["yolov8n", "yolo11n", "yolo26n"])
-def test_boxes_equal_those_of_ultralytics(yolamp, checkpoint, photos, family):
+@pytest.mark.parametrize(
+    "family, end2end",
+    [("yolov8n", True), ("yolo11n", False), ("yolov10n", True), ("yolov10n", False), ("yolo26n", True), ("yolo26n", False)],
+)
+def test_boxes_equal_those_of_ultralytics(yolamp, checkpoint, photos, family, end2end):
     images = photos / "images"
     # An odd size that must be scaled, stored on its side.
     exif = Image.Exif()
@@ -20,12 +23,13 @@ def test_boxes_equal_those_of_ultralytics(yolamp, checkpoint, photos, family):
     turned.save(images / "turned.jpg", exif=exif, quality=95)
 
     model = YOLO(checkpoint(family))
+    branch, nms = ([], False) if end2end else (["--no-end2end"], None)
     for rect in (False, True):
         flags = ("--source", images, "--device", "cpu", "--nosave", "--json", "--conf", 0.05, *["--rect"] * rect)
-        found = json.loads(yolamp("detect", "--weights", checkpoint(family), *flags).stdout)
+        found = json.loads(yolamp("detect", "--weights", checkpoint(family), *flags, *branch).stdout)
         assert len(found) == 5 and (rect or all(image["detections"] for image in found))
         for image in found:
-            (theirs,) = model.predict(image["image"], conf=0.05, rect=rect, device="cpu", verbose=False)
+            (theirs,) = model.predict(image["image"], conf=0.05, rect=rect, nms=nms, device="cpu", verbose=False)
             assert (image["height"], image["width"]) == theirs.orig_shape
             ours = image["detections"]
             assert [row["name"] for row in ours] == [theirs.names[int(number)] for number in theirs.boxes.cls]

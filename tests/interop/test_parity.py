@@ -52,12 +52,15 @@ def test_parameters_have_the_same_names_shapes_and_count(program, ours, theirs):
 
 @pytest.fixture(scope="module")
 def batch(tmp_path_factory):
-    """Photographs stretched as no checkpoint saw them. One has no labels, and one a box smaller than a cell."""
+    """Photographs stretched as no checkpoint saw them. One has no labels, and the others have small boxes too."""
     folder = write_dataset(tmp_path_factory.mktemp("batch") / "photos").parent
     stems = ["bus", "bus-mirrored", "zidane"]
     images = [cv2.resize(cv2.imread(str(folder / "images" / f"{stem}.jpg")), (128, 96))[..., ::-1] for stem in stems]
     rows = [[i, *row] for i in (0, 2) for row in np.loadtxt(folder / "labels" / f"{stems[i]}.txt")]
     rows.append([2, 3, 0.81, 0.33, 0.03, 0.05])
+    # Sides of 8 to 16 pixels, which 8.4.25 did not widen for assignment.
+    rows[:0] = [[0, 1, 0.13, 0.41, 9 / 128, 14 / 96], [0, 2, 0.92, 0.47, 11 / 128, 40 / 96]]
+    rows.append([2, 3, 0.39, 0.81, 15 / 128, 10 / 96])
     tensors = {"images": np.stack(images), "targets": np.float32(rows), "gains": np.float32(list(GAINS.values()))}
     save_file(tensors, folder / "batch.safetensors")
     return folder / "batch.safetensors"
@@ -71,19 +74,20 @@ def reference_step(weights, batch):
     model = (saved["ema"] or saved["model"]).double().requires_grad_()
     model.args, model.criterion = get_cfg(overrides=GAINS), None
     head = model.model[-1]
+    head.end2end = two_branches = hasattr(head, "one2one_cv2")
     head.shape = None  # forgets the grid that it cached in 16 bits
     torch.set_default_dtype(torch.float64)  # the loss makes tensors of its own
     try:
         with torch.no_grad():
             logits = model.eval()(images)[1]
-            rows = head._inference(logits["one2one"] if head.end2end else logits).transpose(1, 2)
+            rows = head._inference(logits["one2one"] if two_branches else logits).transpose(1, 2)
         labels = {"batch_idx": targets[:, 0], "cls": targets[:, 1], "bboxes": targets[:, 2:]}
         loss, terms = model.train()({"img": images, **labels})
         loss.sum().backward()
     finally:
         torch.set_default_dtype(torch.float32)
-    result = {"boxes": xyxy2xywh(rows[..., :4]) if head.end2end else rows[..., :4], "scores": rows[..., 4:]}
-    result["loss"] = terms
+    result = {"boxes": xyxy2xywh(rows[..., :4]) if two_branches else rows[..., :4], "scores": rows[..., 4:]}
+    result["loss"] = torch.stack(list(terms.values()))
     result |= {f"grad.{name}": p.grad for name, p in model.named_parameters() if ".dfl." not in name}
     result |= {f"after.{name}": buffer for name, buffer in model.named_buffers() if ".running_" in name}
     return {name: tensor.numpy() for name, tensor in result.items()}
@@ -179,24 +183,12 @@ def test_the_blocks_of_larger_scales_match(program, batch, tmp_path, backend, fr
     expect_the_same_step(step, fresh_weights, device, batch, tmp_path / "result", environment)
 
 
-def silu_in_sppf(model):
-    """As releases before 8.4 built SPPF, and the published yolov8n.pt and yolo11n.pt have it."""
-    pool = next(layer for layer in model.model if type(layer).__name__ == "SPPF")
-    pool.cv1.act = torch.nn.SiLU()
-    del pool.n, pool.add, model.yaml["channels"]
-    model.yaml["ch"] = 3
-
-
-def release_8_0(model):
-    silu_in_sppf(model)
-    del model.yaml["scales"], model.yaml["scale"], model.yaml["yaml_file"]
-    model.yaml.update(depth_multiple=0.33, width_multiple=0.25)
-
-
-@pytest.mark.parametrize("family, change", [("yolov8n", release_8_0), ("yolo11n", silu_in_sppf)])
-def test_an_older_checkpoint_computes_what_its_modules_do(program, checkpoint, batch, tmp_path, family, change):
-    saved = torch.load(checkpoint(family), weights_only=False)
-    change(saved["model"])
+def test_a_checkpoint_in_the_form_of_8_0_computes_what_its_modules_do(program, checkpoint, batch, tmp_path):
+    """Releases that old cannot be run offline, so this imitates the published yolov8n.pt."""
+    saved = torch.load(checkpoint("yolov8n"), weights_only=False)
+    pool, yaml = saved["model"].model[9], saved["model"].yaml
+    del pool.n, pool.add, yaml["channels"], yaml["scales"], yaml["scale"], yaml["yaml_file"]
+    yaml.update(ch=3, depth_multiple=0.33, width_multiple=0.25)
     torch.save(saved, tmp_path / "old.pt")
     expect_the_same_step(program("tests/step"), tmp_path / "old.pt", "cpu", batch, tmp_path / "result")
 

@@ -144,6 +144,45 @@ TEST(Architecture, AFilesNameMayChooseItsScale) {
   EXPECT_EQ(width("yolov8s-mine.yaml"), 32);
 }
 
+// The layers whose SPPF has an activation.
+std::vector<int> activated_pools(const Graph& graph) {
+  std::vector<int> layers;
+  for (const Node& pool : graph.nodes) {
+    if (pool.op != &max_pool_op) continue;
+    const Node& input = graph.nodes[pool.inputs[0]];
+    if (input.op == &norm_act_op && input.as<kernels::Activation>() != kernels::Activation::identity())
+      layers.push_back(pool.layer);
+  }
+  return layers;
+}
+
+TEST(Architecture, ANewModelsSppfHasAnActivationExceptInYolo26) {
+  for (const char* name : {"yolov5n", "yolov5nu", "yolov8s", "yolov10n", "yolo11x"})
+    EXPECT_EQ(activated_pools(build_graph(find_architecture(name), {.from_weights = true})), std::vector{9}) << name;
+  EXPECT_TRUE(activated_pools(build_graph(find_architecture("yolo26n"))).empty());
+}
+
+TEST(Architecture, EachSppfGoesByItsOwnRowOrByTheWeightsHoweverTheFileIsLaidOut) {
+  const std::string backbone = "[[-1, 1, Conv, [16, 1, 1, null]], [-1, 1, SPPF, [16, 5]], [-1, 1, SPPF, [16, 5, 3]]]";
+  const std::string head = "[[[2], 1, Detect, [nc]]]";
+  for (const std::string& text : {fmt::format("nc: 1\nbackbone: {}\nhead: {} # no line break", backbone, head),
+                                  fmt::format("  nc: 1\n  backbone: {}\n  head: {}\n", backbone, head),
+                                  fmt::format("---\nnc: 1\nbackbone: {}\nhead: {}\n...\n", backbone, head),
+                                  fmt::format(R"({{"nc": 1, "backbone": {}, "head": {}}})", backbone, head)}) {
+    const TemporaryFolder folder;
+    folder.write("my.yaml", text);
+    const auto activated = [&](const SppfActivations& trained_with) {
+      return activated_pools(build_graph(find_architecture(folder.path() / "my.yaml", trained_with)));
+    };
+    EXPECT_EQ(activated({}), std::vector{1}) << text;
+    EXPECT_EQ(activated({{2, true}, {9, false}}), (std::vector{1, 2})) << text;
+    EXPECT_TRUE(activated({{1, false}}).empty()) << text;
+    EXPECT_TRUE(activated_pools(build_graph({"stored", text}, {.from_weights = true})).empty()) << text;
+  }
+  EXPECT_TRUE(fails_with([] { with_row("[-1, 1, SPPF, [16]]", "sppf_activation: [0]"); }, ErrorKind::usage,
+                         {"my.yaml:7:", "layer 0 is not an SPPF"}));
+}
+
 TEST(Transfer, BothBranchesOfAnEndToEndHeadKeepTheClassesThatMatchByName) {
   const ConfigText architecture{"my.yaml",
                                 "nc: 3\nend2end: true\nbackbone: [[-1, 1, Conv, [8]]]\nhead: [[[0], 1, Detect, [nc]]]"};

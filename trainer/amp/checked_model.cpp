@@ -1,17 +1,27 @@
 #include "trainer/amp/checked_model.h"
 
 #include "common/log.h"
+#include "models/heads/anchor_free.h"
 #include "trainer/amp/op_check.h"
 #include "trainer/amp/trust.h"
 #include "trainer/amp/trusted_backend.h"
 #include "trainer/step/memory_budget.h"
 
 namespace yolamp::amp {
+namespace {
+
+models::Model read_model(const CheckedModelOptions& options) {
+  models::Model model = models::trained_model(models::read_weights(options.weights), options.weights);
+  if (!options.end_to_end) models::use_one_to_many_branch(model.graph);
+  return model;
+}
+
+}  // namespace
 
 CheckedModel::CheckedModel(const CheckedModelOptions& options)
     : self_check_(options.self_check),
       backend_(open_trusted_backend({options.device}, self_check_)),
-      model_(models::trained_model(models::read_weights(options.weights), options.weights)),
+      model_(read_model(options)),
       layout_(model_.graph, backend_->image_channels()),
       runner_(*backend_, layout_) {
   if (self_check_) check_family_trust(*backend_, model_.graph);

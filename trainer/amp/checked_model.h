@@ -14,6 +14,7 @@ namespace yolamp::amp {
 struct CheckedModelOptions {
   std::string weights, device;
   bool self_check = true;
+  bool end_to_end = true;  // false runs an end-to-end model through its one-to-many branch
 };
 
 // Trained weights on a device that has passed its checks. This is what val and detect run.

@@ -39,6 +39,7 @@ constexpr auto kMayChange = std::to_array<std::string_view>({"data",
                                                              "rank_timeout",
                                                              "skip_bad",
                                                              "max_det",
+                                                             "no_end2end",
                                                              "accept_data_change",
                                                              "name_separator",
                                                              "hours"});

@@ -163,7 +163,7 @@ Weights read_torch_checkpoint(const std::filesystem::path& path) {
 
   Weights weights{.tensors = state.take(), .image_size = image_size(root)};
   if (is_ultralytics(model)) {
-    describe_ultralytics(model, file, weights);
+    describe_ultralytics(root, model, file, weights);
   } else if (const Object* yaml = model.find("yaml")) {
     weights.architecture = architecture_text(*yaml, file);
   }

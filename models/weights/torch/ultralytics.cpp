@@ -51,36 +51,84 @@ bool computes(const Object& module, const kernels::Activation& activation) {
   return activation == kernels::Activation::leaky(module.text == "ReLU" ? 0 : static_cast<float>(slope_of(module)));
 }
 
+// A repeated module is a Sequential of its copies, and the first stands for them all.
+const Object* part_of_layer(const Object& layer, std::string_view type, std::string_view path) {
+  const Object* module = layer.text == "Sequential" ? descendant(layer, "0") : &layer;
+  return module != nullptr && module->text == type ? descendant(*module, path) : nullptr;
+}
+
+// Unlike Object::find(), this counts a key whose value is None.
+bool has_option(const Object* options, std::string_view key) {
+  if (options == nullptr) return false;
+  const Object& mapping = options->state != nullptr && options->entries.empty() ? *options->state : *options;
+  return std::ranges::any_of(mapping.entries, [&](const auto& entry) { return entry.first->text == key; });
+}
+
+// In the releases that have the option `end2end`, a head whose `_end2end` is false neither trains nor uses its
+// one-to-one branch. Later ones always train both, and `_end2end` says only which was validated last.
+bool uses_one_to_one_branch(const Object& checkpoint, const Object& model, const Object& head) {
+  if (descendant(head, "one2one_cv2") == nullptr) return false;
+  if (const Object* flag = head.find("end2end")) return flag->integer != 0;
+  const Object* flag = head.find("_end2end");
+  const Object* options = checkpoint.find("train_args");
+  if (options == nullptr || options->entries.empty()) options = model.find("args");
+  return flag == nullptr || flag->integer != 0 || !has_option(options, "end2end");
+}
+
+void add_layer_keys(const Object& layers, const Object& yaml, YamlKeys& keys) {
+  SppfActivations pools;
+  bool has_small_units = false;
+  for (int i = 0; i < std::ssize(layers.entries); ++i) {
+    const Object& layer = *layers.entries[i].second;
+    if (const Object* activation = part_of_layer(layer, "SPPF", "cv1.act")) pools[i] = activation->text != "Identity";
+    if (const Object* unit = part_of_layer(layer, "C3k2", "m.0")) has_small_units |= unit->text == "Bottleneck";
+  }
+  if (!pools.empty()) keys[std::string(kSppfActivationKey)] = sppf_activation_value(pools);
+  // 8.4.190 counts a model with no scale among the small ones.
+  const Object* scale = yaml.find("scale");
+  if (has_small_units && yaml.find("scales") == nullptr && (scale == nullptr || scale->text.empty()))
+    keys["scale"] = "n";
+}
+
+// The number of input channels of a convolution, or 0 if it has no weight.
+int inputs_of(const NamedTensors& tensors, const std::string& convolution) {
+  const auto found = tensors.find(convolution + ".weight");
+  if (found == tensors.end() || found->second.shape.size() != 4) return 0;
+  return static_cast<int>(std::min<int64_t>(found->second.shape[1], kMaxChannels));
+}
+
+// When 8.4.190 fine-tunes on another number of classes, it keeps the class towers of the weights that it starts from,
+// although the YAML now describes other widths.
+void add_class_channels(const NamedTensors& tensors, const std::string& head, const Object& yaml, YamlKeys& keys) {
+  const int classes = static_cast<int>(std::min<int64_t>(parse_integer(keys["nc"]).value_or(0), kMaxChannels));
+  const int usual = usual_class_channels(inputs_of(tensors, head + ".cv2.0.0.conv"), classes);
+  const int first = inputs_of(tensors, head + ".cv3.0.2");
+  const int second = keys["end2end"] == "true" ? inputs_of(tensors, head + ".one2one_cv3.0.2") : first;
+  if (first == 0 || second == 0 || (first == usual && second == usual && yaml.find("class_channels") == nullptr))
+    return;
+  keys["class_channels"] = first == second ? std::to_string(first) : fmt::format("[{}, {}]", first, second);
+}
+
 // The settings that the modules show and that their YAML may not, as keys of a model YAML.
-YamlKeys keys_from_modules(const Object& model) {
+YamlKeys keys_from_modules(const Object& checkpoint, const Object& model, const NamedTensors& tensors) {
   const Object* sequence = descendant(model, "model");
   const Object* layers = sequence != nullptr ? children_of(*sequence) : nullptr;
   if (layers == nullptr || layers->entries.empty()) return {};
+  const Object& yaml = *model.find("yaml");
   YamlKeys keys;
-  SppfActivations pools;
-  for (int i = 0; i < std::ssize(layers->entries); ++i) {
-    const Object& layer = *layers->entries[i].second;
-    // A repeated module is a Sequential of its copies.
-    const Object* module = layer.text == "Sequential" ? descendant(layer, "0") : &layer;
-    const Object* activation = module != nullptr && module->text == "SPPF" ? descendant(*module, "cv1.act") : nullptr;
-    if (activation != nullptr) pools[i] = activation->text != "Identity";
-  }
-  if (!pools.empty()) keys[std::string(kSppfActivationKey)] = sppf_activation_value(pools);
-  const Object& head = *layers->entries.back().second;
-  if (find_head_module(head.text) == nullptr) return keys;
+  add_layer_keys(*layers, yaml, keys);
+  const auto& [head_index, head] = layers->entries.back();
+  if (find_head_module(head->text) == nullptr) return keys;
   for (const char* key : {"nc", "reg_max"}) {
-    if (const Object* value = head.find(key); value != nullptr && value->is(Kind::integer))
+    if (const Object* value = head->find(key); value != nullptr && value->is(Kind::integer))
       keys[key] = std::to_string(value->integer);
   }
-  // A run with end2end=False keeps the one-to-one branch, but neither trains nor uses it. Heads differ in which of
-  // these attributes says so.
-  const Object* wanted = head.find(head.find("end2end") != nullptr ? "end2end" : "_end2end");
-  keys["end2end"] =
-      fmt::to_string(descendant(head, "one2one_cv2") != nullptr && (wanted == nullptr || wanted->integer != 0));
-  if (const Object* stage = descendant(head, "cv3.0.0"))
+  keys["end2end"] = fmt::to_string(uses_one_to_one_branch(checkpoint, model, *head));
+  if (const Object* stage = descendant(*head, "cv3.0.0"))
     keys["separable_head"] = fmt::to_string(stage->text == "Sequential");
+  if (keys.contains("nc")) add_class_channels(tensors, fmt::format("model.{}", head_index->text), yaml, keys);
   // No argument reaches the head's convolutions, so theirs is the model's default.
-  if (const Object* activation = descendant(head, "cv2.0.0.act"))
+  if (const Object* activation = descendant(*head, "cv2.0.0.act"))
     keys["activation"] = yaml_quote(activation_text(*activation));
   return keys;
 }
@@ -104,7 +152,10 @@ class Comparison {
       fail(ErrorKind::data, "{}: {} is a module of the class {}, which yolamp lacks.", file_, name, module.text);
     if (const Object* children = children_of(module)) {
       const Object* conv = children->find("conv");
-      if (conv != nullptr && conv->text == "Conv2d" && children->find("bn") == nullptr) refuse_fused(name);
+      if (conv != nullptr && conv->text == "Conv2d" && children->find("bn") == nullptr)
+        refuse_fused(name, "batch norm");
+      if (children->find("one2one_cv2") != nullptr && children->find("cv2") == nullptr)
+        refuse_fused(name, "one-to-many branch");
       for (const auto& [key, child] : children->entries) check_module(*child, fmt::format("{}.{}", name, key->text));
     }
     if (module.text == "Conv2d") check_geometry(module, name);
@@ -167,11 +218,11 @@ class Comparison {
     }
   }
 
-  [[noreturn]] void refuse_fused(std::string_view name) const {
+  [[noreturn]] void refuse_fused(std::string_view name, std::string_view lost) const {
     fail(ErrorKind::data,
-         "{}: this model is fused: {} has no batch norm. Ultralytics fuses a model when it predicts or validates, so "
+         "{}: this model is fused: {} has no {}. Ultralytics fuses a model when it predicts or validates, so "
          "use the best.pt or last.pt that training saved.",
-         file_, name);
+         file_, name, lost);
   }
 
   [[noreturn]] void refuse(std::string_view name, std::string_view difference) const {
@@ -192,8 +243,9 @@ bool is_ultralytics(const Object& model) {
   return model.module.starts_with("ultralytics.") && !model.is_mapping() && model.find("yaml") != nullptr;
 }
 
-void describe_ultralytics(const Object& model, const std::string& file, Weights& weights) {
-  weights.architecture = architecture_text(*model.find("yaml"), file, keys_from_modules(model));
+void describe_ultralytics(const Object& checkpoint, const Object& model, const std::string& file, Weights& weights) {
+  weights.architecture =
+      architecture_text(*model.find("yaml"), file, keys_from_modules(checkpoint, model, weights.tensors));
   const Graph graph = build_graph({file + " (its architecture)", weights.architecture}, {.from_weights = true});
   const Comparison comparison(graph, file);
   if (const Object* layers = descendant(model, "model")) comparison.check_module(*layers, "model");

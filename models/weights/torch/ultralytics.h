@@ -11,6 +11,7 @@ bool is_ultralytics(const pickle::Object& model);
 // The same YAML has meant different networks in different releases, and it is the pickled modules that Ultralytics
 // runs. So this writes the architecture from both, and refuses a model that its graph would not compute.
 // `weights` has the model's tensors; reading them has shown that its tree of modules is finite.
-void describe_ultralytics(const pickle::Object& model, const std::string& file, Weights& weights);
+void describe_ultralytics(const pickle::Object& checkpoint, const pickle::Object& model, const std::string& file,
+                          Weights& weights);
 
 }  // namespace yolamp::models

@@ -44,8 +44,10 @@ TEST_F(UltralyticsCheckpoint, TakesFromTheModulesWhatTheYamlDoesNotTell) {
   EXPECT_EQ(graph_of({.end_to_end = true}).head.kind, HeadKind::end_to_end);
 }
 
-TEST_F(UltralyticsCheckpoint, DropsASecondBranchThatWasSwitchedOff) {
-  const Made made{.end_to_end = true, .head_attributes = {entry("_end2end", "\x89")}};
+TEST_F(UltralyticsCheckpoint, DropsASecondBranchOnlyIfItsReleaseLeftItUntrained) {
+  Made made{.end_to_end = true, .head_attributes = {entry("_end2end", "\x89")}};
+  EXPECT_EQ(graph_of(made).head.kind, HeadKind::end_to_end);
+  made.train_args.push_back(entry("end2end", "N"));
   EXPECT_EQ(graph_of(made).head.kind, HeadKind::anchor_free);
   EXPECT_EQ(read(made.checkpoint()).tensors, read(Made{}.checkpoint()).tensors);
 }

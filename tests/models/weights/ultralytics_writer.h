@@ -58,6 +58,7 @@ struct Made {
   bool separable = false;
   bool end_to_end = false;
   Strings pool_attributes, head_attributes;
+  Strings train_args{entry("imgsz", integer(320))};
 
   std::string head() const {
     const std::string full = conv({16, 16, 3, 3});
@@ -88,7 +89,7 @@ struct Made {
                                    {entry("yaml", yaml), entry("names", list({text("no"), text("02146")}))});
     return dict({entry("model", "N"), entry("ema", model),
                  entry("optimizer", dict({entry("state", dict({integer(0) + ones({1'000'000'000})}))})),
-                 entry("train_args", dict({entry("imgsz", integer(320))}))});
+                 entry("train_args", dict(train_args))});
   }
 };
 
