@@ -6,7 +6,7 @@ namespace {
 
 // v1: three epochs of the tiny model on the shapes, with AdamW in fp16.
 // v2: an anchor-free model on the shapes in fp16, stopped one batch into its fifth epoch of six.
-// v3: the same, with SPPF and two levels.
+// v3: the same, stopped a batch later.
 class Stored : public Training, public ::testing::WithParamInterface<int> {
  protected:
   Stored() {
@@ -32,8 +32,10 @@ TEST_P(Stored, ARunResumesWithItsHistory) {
   const auto updates = [&] { return nlohmann::json::parse(read("old/summary.json")).at("updates").get<int>(); };
   const int before = updates();
   const bool first = GetParam() == 1;
-  ASSERT_TRUE(run({"train", "--resume", "old", "--epochs", first ? "4" : "6"})
-                  .ended(0, {first ? "Resuming at epoch 3" : "Resuming at epoch 4, batch 1", "loss scale"}));
+  ASSERT_TRUE(
+      run({"train", "--resume", "old", "--epochs", first ? "4" : "6"})
+          .ended(0, {first ? "Resuming at epoch 3" : fmt::format("Resuming at epoch 4, batch {}", GetParam() - 1),
+                     "loss scale"}));
   EXPECT_TRUE(read("old/results.csv").starts_with(history));
   EXPECT_GT(updates(), before);
   const std::vector<double> losses = read_csv("old/results.csv").at("train/box_loss");

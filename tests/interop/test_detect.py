@@ -5,9 +5,18 @@ import json
 import numpy as np
 import pytest
 from PIL import Image
+from trained import IMAGE_SIZE
 from ultralytics import YOLO
 
 EXIF_ORIENTATION = 0x0112
+
+
+def scaled_by_axis(image):
+    """Our boxes as 8.4.190 maps them back to the image: by each side's rounded size, where we use one factor."""
+    sides = np.array([image["width"], image["height"]] * 2)
+    exact = sides * IMAGE_SIZE / sides.max()
+    boxes = np.reshape([row["xyxy"] for row in image["detections"]], (-1, 4))
+    return np.minimum(boxes * exact / exact.round(), sides)
 
 
 @pytest.mark.parametrize(
@@ -34,4 +43,4 @@ def test_boxes_equal_those_of_ultralytics(yolamp, checkpoint, photos, family, en
             ours = image["detections"]
             assert [row["name"] for row in ours] == [theirs.names[int(number)] for number in theirs.boxes.cls]
             np.testing.assert_allclose([row["confidence"] for row in ours], theirs.boxes.conf, atol=1e-3)
-            np.testing.assert_allclose(np.reshape([row["xyxy"] for row in ours], (-1, 4)), theirs.boxes.xyxy, atol=0.05)
+            np.testing.assert_allclose(scaled_by_axis(image), theirs.boxes.xyxy, atol=0.05)
