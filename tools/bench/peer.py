@@ -73,16 +73,15 @@ def train(options: argparse.Namespace) -> dict[str, Any]:
     layout = LAYOUTS[options.layout]
 
     def use_fastest_settings(trainer: Any) -> None:
-        # By default, Ultralytics always uses NCHW and leaves one core idle.
+        # On a CPU, Ultralytics always trains in NCHW and leaves one core idle.
         torch.set_num_threads(options.threads)
+        # The EMA holds on to both models' tensors from its first update, so neither may be converted after that.
         trainer.model.to(memory_format=layout)
+        trainer.ema.ema.to(memory_format=layout)
 
     # Ultralytics' AMP check would download a model.
     training.check_amp = lambda _: True
     model.add_callback("on_pretrain_routine_end", use_fastest_settings)
-    # The EMA is validated in the chosen layout too, but Ultralytics can load it again only if it was saved in NCHW.
-    model.add_callback("on_train_epoch_end", lambda trainer: trainer.ema.ema.to(memory_format=layout))
-    model.add_callback("on_val_end", lambda _: model.trainer.ema.ema.to(memory_format=LAYOUTS["nchw"]))
     metrics = model.train(
         data=options.data,
         imgsz=options.size,
