@@ -17,9 +17,10 @@ CONFIDENCE = 0.05
 # photographs already, and the release's trainer saves it after one step.
 TRAIN_AND_PREDICT = """
 import json, sys, numpy, torch
-from ultralytics import YOLO
+from ultralytics import YOLO, settings
 
 numpy.trapz = numpy.trapezoid  # the name that older releases know
+settings.update(tensorboard=False)  # it would trace the model, slowly
 recipe, confidence, *families = json.loads(sys.argv[1])
 
 
@@ -129,3 +130,14 @@ def test_an_export_without_end2end_has_the_layout_and_boxes_of_the_one_to_many_b
     assert all(expected.values())
     for name, rows in predictions_of(exported, images).items():
         np.testing.assert_allclose(rows, expected[name], rtol=1e-4, atol=1e-3)
+
+
+def test_a_short_runs_learning_rates_are_those_of_ultralytics(train, photos):
+    rates = {"lr0": 0.01, "lrf": 0.1, "warmup_epochs": 2.5, "warmup_bias_lr": 0.1}
+    run = {"epochs": 4, "batch": 2, "imgsz": 64, "optimizer": "SGD"}
+    YOLO("yolov8n.yaml").train(name="theirs", device="cpu", **one_step(photos) | run | rates)
+    flags = [word for key, value in run.items() for word in (f"--{key.replace('batch', 'batch-size')}", value)]
+    flags += [word for key, value in rates.items() for word in ("--set", f"{key}={value}")]
+    train("--cfg", "yolov8n", "--data", photos, "--project", photos, "--device", "cpu", "--noval", "--fit-short-run", *flags)
+    ours, theirs = (np.loadtxt(photos / name / "results.csv", delimiter=",", skiprows=1) for name in ("exp", "theirs"))
+    np.testing.assert_allclose(np.sort(ours[:, -3:]), np.sort(theirs[:, -3:]), rtol=1e-4)

@@ -39,6 +39,20 @@ TEST(Schedules, OnlyUltralyticsWarmUpCanBeTurnedOff) {
   EXPECT_EQ(first_rate(tasks::yolov5_policy()), 0);
 }
 
+TEST(Schedules, MayBeFittedToAShortRun) {
+  const tasks::TrainingPolicy& policy = tasks::ultralytics_policy();
+  tasks::RateSchedule rates{policy, tasks::default_hyperparameters(policy), kernels::OptimizerKind::sgd, false, 3, 2,
+                            4};
+  EXPECT_EQ(rates.accumulation(4), 2);
+  rates.fit_short_run = true;
+  EXPECT_EQ(rates.accumulation(2), 4);
+  EXPECT_EQ(rates.accumulation(4), 6);
+  EXPECT_FLOAT_EQ(rates.settings(4).momentum, static_cast<float>(rates.hyp.momentum));
+  rates.epochs = 1;
+  EXPECT_FLOAT_EQ(rates.settings(0).learning_rates[kernels::kConvWeights], static_cast<float>(rates.hyp.lr0));
+  EXPECT_TRUE(tasks::mosaic_is_closed(rates.hyp, 0, 5, true));
+}
+
 TEST(Schedules, AnEndToEndHeadsWeightShiftsToItsOneToOneBranch) {
   EXPECT_FLOAT_EQ(tasks::one_to_many_share(0, 11), 0.8F);
   EXPECT_FLOAT_EQ(tasks::one_to_many_share(5, 11), 0.45F);

@@ -112,7 +112,7 @@ class Comparison:
         epochs = self.options.epochs
         flags = self.run_flags()
         start = time.perf_counter()
-        summary = self.both.ours("train", *flags, "--epochs", epochs, "--noplots")
+        summary = self.both.ours("train", *flags, "--epochs", epochs, "--fit-short-run", "--noplots")
         middle = time.perf_counter()
         theirs = self.both.peer(
             "train",

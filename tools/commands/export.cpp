@@ -5,9 +5,8 @@
 #include "common/folders.h"
 #include "common/log.h"
 #include "common/text.h"
-#include "common/yaml.h"
 #include "kernels/device.h"
-#include "models/heads/anchor_based.h"
+#include "models/heads/anchor_free.h"
 #include "models/weights/model.h"
 #include "tools/commands/commands.h"
 #include "trainer/options/shared_options.h"
@@ -114,31 +113,21 @@ void require_memory(Backend& backend, const models::Graph& graph, const models::
       .require_fit(models::Mode::inference, DType::f32, std::min(options.batch, models::kCheckedImages));
 }
 
-// A state dict has no trace of an activation, so PyTorch would load it without complaint and compute something else.
-void warn_of_sppf_activation(const models::Model& model) {
-  const Yaml architecture = Yaml::parse(model.weights.architecture, model.graph.name, ErrorKind::data);
-  const Yaml* stated = architecture.find("sppf_activation");
-  if (models::has_anchors(model.graph.head) || stated == nullptr || !stated->boolean()) return;
-  log::warn(
-      "These weights need the activation in SPPF that Ultralytics 8.4 no longer builds. With that release, set "
-      "layer.cv1.act = layer.cv2.act in each SPPF layer, or the model will load and then predict wrongly.");
-}
-
 Output run_export(const options::OptionValues& values) {
   if (!values.flag("weights")) fail(ErrorKind::usage, "export needs --weights.");
   const std::string format = read_format(values);
   for (const char* key : {"dynamic", "nms"}) {
     if (format != "onnx" && values.flag(key)) fail(ErrorKind::usage, "--{} is for --format onnx only.", key);
   }
-  const models::Model model =
-      models::trained_model(models::read_weights(values.text("weights")), values.text("weights"));
+  models::Model model = models::trained_model(models::read_weights(values.text("weights")), values.text("weights"));
+  if (format == "onnx" && values.flag("no_end2end")) models::use_one_to_many_branch(model.graph);
   const models::Graph& graph = model.graph;
   const fs::path path = output_path(values, format);
   const models::OnnxOptions options = read_options(values, model);
   const std::unique_ptr<Backend> backend = kernels::open_cpu_backend();
   require_memory(*backend, graph, options);
 
-  if (format == "safetensors") warn_of_sppf_activation(model);
+  if (format == "safetensors") models::warn_of_sppf_activation(model);
 
   if (path.has_parent_path()) make_folders(path.parent_path());
   const models::ExportError error =

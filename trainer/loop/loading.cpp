@@ -60,8 +60,9 @@ data::LoaderOptions training_loader_options(const Setup& setup, std::span<const 
 data::LoaderOptions validation_loader_options(const Setup& setup) { return loader_options(setup, false, {}); }
 
 data::Epoch plan_epoch(const Setup& setup, int index, int epochs, int first_batch, const evaluation::Metrics& latest) {
-  data::Epoch epoch{
-      .index = index, .first_batch = first_batch, .mosaic = !tasks::mosaic_is_closed(setup.hyp, index, epochs)};
+  data::Epoch epoch{.index = index,
+                    .first_batch = first_batch,
+                    .mosaic = !tasks::mosaic_is_closed(setup.hyp, index, epochs, setup.options.fit_short_run)};
   if (setup.options.image_weights)
     epoch.image_weights = image_weights(setup.dataset.train, setup.model.graph.head.classes, latest);
   return epoch;

@@ -9,8 +9,9 @@ namespace {
 
 // Trains and validates one epoch, or the rest of it. A fault means that the current precision has stopped working.
 std::optional<amp::Fault> run_epoch(TrainingRun& training, const Setup& setup) {
-  const tasks::RateSchedule rates{setup.policy,      setup.hyp,          setup.learner.optimizer, setup.options.cosine,
-                                  training.epochs(), training.batches(), setup.batch_size};
+  const tasks::RateSchedule rates{
+      setup.policy,      setup.hyp,          setup.learner.optimizer, setup.options.cosine,
+      training.epochs(), training.batches(), setup.batch_size,        setup.options.fit_short_run};
   const int epoch = training.state().epochs_done();
   const int batches = training.batches();
   const int64_t first_batch = int64_t{epoch} * batches;  // batches are counted from the start of the run

@@ -3,6 +3,7 @@
 #include "common/files.h"
 #include "common/log.h"
 #include "common/text.h"
+#include "models/heads/anchor_free.h"
 #include "trainer/amp/self_check.h"
 #include "trainer/amp/trust.h"
 #include "trainer/amp/trusted_backend.h"
@@ -95,6 +96,7 @@ models::Model Setup::resumed_model(const run::RunState& state, const run::RunFol
   hyp = tasks::read_hyperparameters(tasks::default_hyperparameters(tasks::policy_for(trained.graph)),
                                     {source, state.identity.hyp});
   if (!options.optimizer) options.optimizer = state.identity.automatic_optimizer;
+  if (!options.end_to_end) models::use_one_to_many_branch(trained.graph);
   return trained;
 }
 
@@ -114,6 +116,7 @@ models::Model Setup::new_model() {
         "unless you ask. For COCO weights, run: yolamp download {}",
         source_policy.pretrained_example);
   }
+  if (!options.end_to_end) models::use_one_to_many_branch(started.graph);
   return started;
 }
 
@@ -214,6 +217,7 @@ Setup::Setup(kernels::Ranks& job, options::OptionValues given, options::TrainOpt
       batch_size(origin.state.identity.batch_size),
       start(std::move(origin.state)),
       folder(origin.resumed.value_or(run::RunFolder({}))) {
+  learner.loss.small_box_level = start.identity.small_box_level;
   if (!origin.resumed) choose_batch_size();
   dataset = load_together(options.dataset, ranks);
   if (options.amp.self_check) amp::check_family_trust(*backend, model.graph);

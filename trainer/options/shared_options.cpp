@@ -109,8 +109,10 @@ tasks::NmsOptions read_nms(const OptionValues& values, tasks::NmsOptions default
 }
 
 amp::CheckedModelOptions read_checked_model_options(const OptionValues& values) {
-  return {
-      .weights = values.text("weights"), .device = values.text("device"), .self_check = !values.flag("no_self_check")};
+  return {.weights = values.text("weights"),
+          .device = values.text("device"),
+          .self_check = !values.flag("no_self_check"),
+          .end_to_end = !values.flag("no_end2end")};
 }
 
 amp::SyntheticRunOptions read_synthetic_run_options(const OptionValues& values, bool self_check) {

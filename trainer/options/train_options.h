@@ -32,8 +32,10 @@ struct TrainOptions {
   uint64_t seed = 0;
   std::optional<kernels::OptimizerKind> optimizer;  // empty for auto
   bool cosine = false;
+  bool fit_short_run = false;
   int patience = 0;
   std::optional<int> max_detections;  // in validation
+  bool end_to_end = true;             // likewise
   std::set<int> frozen_layers;
   bool rect = false, image_weights = false, autoanchor = true, sync_bn = false;
   double multi_scale = 0;  // the share by which the size varies either way

@@ -16,18 +16,21 @@ float one_to_many_share(int epoch, int epochs) {
   return static_cast<float>(std::lerp(0.8, 0.1, std::min(1.0, static_cast<double>(epoch) / std::max(epochs - 1, 1))));
 }
 
-bool mosaic_is_closed(const Hyperparameters& hyp, int epoch, int epochs) {
-  return hyp.close_mosaic <= epochs && epoch >= epochs - hyp.close_mosaic;
+bool mosaic_is_closed(const Hyperparameters& hyp, int epoch, int epochs, bool fit_short_run) {
+  return (fit_short_run || hyp.close_mosaic <= epochs) && epoch >= epochs - hyp.close_mosaic;
 }
 
 double RateSchedule::warmup_share(int64_t batch) const {
   if (policy.warmup_can_be_off && hyp.warmup_epochs == 0) return 1;
-  return std::min(1.0,
-                  static_cast<double>(batch) / std::max(std::nearbyint(hyp.warmup_epochs * batches_per_epoch), 100.0));
+  const double length = fit_short_run ? std::nearbyint(std::min(hyp.warmup_epochs, epochs - 1.0) * batches_per_epoch)
+                                      : std::max(std::nearbyint(hyp.warmup_epochs * batches_per_epoch), 100.0);
+  return length > 0 ? std::min(1.0, static_cast<double>(batch) / length) : 1;
 }
 
 int RateSchedule::accumulation(int64_t batch) const {
-  return rounded_count(std::lerp(1.0, hyp.nbs / batch_size, warmup_share(batch)));
+  double full = hyp.nbs / batch_size;
+  if (fit_short_run) full = std::min<double>(rounded_count(full), static_cast<double>(epochs) * batches_per_epoch);
+  return rounded_count(std::lerp(1.0, full, warmup_share(batch)));
 }
 
 kernels::UpdateSettings RateSchedule::settings(int64_t batch) const {

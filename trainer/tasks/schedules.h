@@ -17,6 +17,8 @@ struct RateSchedule {
   int epochs = 0;
   int batches_per_epoch = 0;
   int batch_size = 0;
+  // The warm-up has no least length and ends before the last epoch, and no update waits for more than the whole run.
+  bool fit_short_run = false;
 
   kernels::UpdateSettings settings(int64_t batch) const;
   // How many batches' gradients an update at `batch` waits for.
@@ -30,7 +32,8 @@ struct RateSchedule {
 // one-to-one branch, which makes the predictions.
 float one_to_many_share(int epoch, int epochs);
 
-// Whether `epoch` is among the last `close_mosaic`. A run shorter than that keeps its mosaics.
-bool mosaic_is_closed(const Hyperparameters& hyp, int epoch, int epochs);
+// Whether `epoch` is among the last `close_mosaic`. A run shorter than that keeps its mosaics, or with
+// `fit_short_run` has none.
+bool mosaic_is_closed(const Hyperparameters& hyp, int epoch, int epochs, bool fit_short_run = false);
 
 }  // namespace yolamp::tasks
