@@ -78,6 +78,22 @@ CLI::Option* add_option(CLI::App& app, const options::OptionSpec& spec, bool pos
   return option->take_all();
 }
 
+// The words of an option that was given among `flags`.
+std::vector<std::string> words_of(const CLI::Option& option, const options::OptionSpec& spec,
+                                  std::span<const std::string> flags) {
+  std::vector<std::string> words = option.results();
+  if (spec.arity == Arity::flag) words = {"true"};
+  // As in argparse, the last of a repeated flag wins.
+  if (spec.arity == Arity::one || spec.arity == Arity::optional) words.erase(words.begin(), words.end() - 1);
+  const bool given_empty = std::ranges::adjacent_find(flags, [&](const std::string& flag, const std::string& value) {
+                             return flag == spec.flag() && value.empty();
+                           }) != flags.end();
+  if (spec.arity == Arity::optional && words.front().empty() && !given_empty) words = {std::string(spec.bare)};
+  if (spec.arity != Arity::flag && words.front().starts_with("--"))
+    fail(ErrorKind::usage, "{} needs a value, and is followed by {}.", spec.flag(), words.front());
+  return words;
+}
+
 }  // namespace
 
 Invocation parse_flags(const Command& command, std::vector<std::string> flags, bool takes_assignments) {
@@ -110,18 +126,7 @@ Invocation parse_flags(const Command& command, std::vector<std::string> flags, b
 
   for (size_t i = 0; i < options.size(); ++i) {
     const options::OptionSpec& spec = command.options[i];
-    if (options[i]->count() == 0) continue;
-    std::vector<std::string> words = options[i]->results();
-    if (spec.arity == Arity::flag) words = {"true"};
-    // As in argparse, the last of a repeated flag wins.
-    if (spec.arity == Arity::one || spec.arity == Arity::optional) words.erase(words.begin(), words.end() - 1);
-    const bool given_empty = std::ranges::adjacent_find(flags, [&](const std::string& flag, const std::string& value) {
-                               return flag == spec.flag() && value.empty();
-                             }) != flags.end();
-    if (spec.arity == Arity::optional && words.front().empty() && !given_empty) words = {std::string(spec.bare)};
-    if (spec.arity != Arity::flag && words.front().starts_with("--"))
-      fail(ErrorKind::usage, "{} needs a value, and is followed by {}.", spec.flag(), words.front());
-    invocation.values.set(spec.key, std::move(words), spec.flag());
+    if (options[i]->count() > 0) invocation.values.set(spec.key, words_of(*options[i], spec, flags), spec.flag());
   }
   return invocation;
 }
