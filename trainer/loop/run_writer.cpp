@@ -7,6 +7,7 @@
 #include "common/resources.h"
 #include "trainer/run/checkpoint.h"
 #include "trainer/run/planned_epochs.h"
+#include "trainer/run/torch_copies.h"
 
 namespace yolamp::loop {
 namespace {
@@ -102,6 +103,7 @@ void RunWriter::write_weights_of(const step::LearnerState& learner, const run::R
                                  std::string_view name) const {
   models::write_view(folder_.weights(name),
                      models::WeightsView{learner.average, identity.architecture, identity.names, identity.image_size});
+  run::refresh_torch_copy(folder_.weights(name));
 }
 
 // The checkpoint is written last, so that the weights files are never older than it.
@@ -143,6 +145,7 @@ void RunWriter::log_replicas(int ranks, int resynchronized_epochs) {
 void RunWriter::finished(const run::RunState& state) {
   wait_for_writer();
   if (unsaved_) save(state);
+  if (writes_) run::write_torch_copies(folder_);
   write_reports(state, "finished");
   if (state.out_of_patience)
     log::info("Stopped early: {} epochs brought no improvement (--patience).", options_.patience);
