@@ -33,8 +33,9 @@ class TorchExport : public ::testing::Test {
     std::vector<std::string> lines;
     lines.reserve(graph.nodes.size());
     for (const Node& node : graph.nodes) {
-      lines.push_back(fmt::format("{} {} {} {} {}", node.name, node.inputs, node.channels.runs, node.stride,
-                                  node.op->kernel_settings ? node.op->kernel_settings(node) : std::vector<float>{}));
+      lines.push_back(
+          fmt::format("{} {} {} {} {}", node.name, node.inputs, node.channels.runs, node.stride,
+                      node.op->kernel_settings != nullptr ? node.op->kernel_settings(node) : std::vector<float>{}));
     }
     return lines;
   }
@@ -50,37 +51,35 @@ TEST_F(TorchExport, EachFamilyReadsBackAsTheSameModel) {
 
 // A new block that needs a row in models/export/torch/classes.cpp fails here.
 TEST_F(TorchExport, EachModuleReadsBackUnderEitherHead) {
-  const std::map<std::string_view, std::string> arguments{{"Concat", ""},
-                                                          {"Upsample", "null, 2"},
-                                                          {"nn.Upsample", "None, 2, nearest"},
-                                                          {"ELAN1", "64, 32, 16"},
-                                                          {"RepNCSPELAN4", "64, 32, 16"},
-                                                          {"SPPELAN", "64, 16"}};
+  const std::map<std::string_view, std::string> arguments{
+      {"Concat", ""},          {"Upsample", "null, 2"},        {"nn.Upsample", "None, 2, nearest"},
+      {"ELAN1", "64, 32, 16"}, {"RepNCSPELAN4", "64, 32, 16"}, {"SPPELAN", "64, 16"}};
   for (const auto table : kModuleTables) {
     for (const Module& module : table()) {
       for (const char* head : {"nc", "nc, anchors"}) {
-        expect_round_trip({std::string(module.name),
-                           fmt::format("nc: 3\nanchors: 2\nscales: {{s: [1, 0.5]}}\n"
-                                       "backbone: [[-1, 1, Conv, [64, 3, 4]], [-1, 2, {}, [{}]]]\n"
-                                       "head: [[1, 1, Detect, [{}]]]",
-                                       module.name, arguments.contains(module.name) ? arguments.at(module.name) : "64",
-                                       head)});
+        expect_round_trip(
+            {std::string(module.name),
+             fmt::format("nc: 3\nanchors: 2\nscales: {{s: [1, 0.5]}}\n"
+                         "backbone: [[-1, 1, Conv, [64, 3, 4]], [-1, 2, {}, [{}]]]\n"
+                         "head: [[1, 1, Detect, [{}]]]",
+                         module.name, arguments.contains(module.name) ? arguments.at(module.name) : "64", head)});
       }
     }
   }
 }
 
 TEST_F(TorchExport, TheKeysOfAModelYamlSurvive) {
-  for (const char* keys : {"sppf_activation: true", "sppf_activation: false", "activation: nn.LeakyReLU(0.1)",
-                           "activation: nn.Identity()", "channel_multiple: 4", "reg_max: 4\nseparable_head: true",
-                           "end2end: true", "end2end: false"}) {
+  for (const char* keys :
+       {"sppf_activation: true", "sppf_activation: false", "activation: nn.LeakyReLU(0.1)", "activation: nn.Identity()",
+        "channel_multiple: 4", "reg_max: 4\nseparable_head: true", "end2end: true", "end2end: false"}) {
     for (const char* head : {"Detect, [nc]", "v10Detect, [nc]", "Detect, [nc, 2]"}) {
-      expect_round_trip({fmt::format("{} and {}", keys, head),
-                         fmt::format("nc: 3\n{}\nwidth_multiple: 0.5\n"
-                                     "backbone: [[-1, 1, Conv, [24, 3, 2, None, 1, 1, nn.ReLU()]], [0, 1, SPPF, [32]],\n"
-                                     "           [-1, 1, SPPF, [32, 3, 2, yes]], [-2, 1, C3, [32, None, 1, 1]]]\n"
-                                     "head: [[[2, 3], 1, {}]]",
-                                     keys, head)});
+      expect_round_trip(
+          {fmt::format("{} and {}", keys, head),
+           fmt::format("nc: 3\n{}\nwidth_multiple: 0.5\n"
+                       "backbone: [[-1, 1, Conv, [24, 3, 2, None, 1, 1, nn.ReLU()]], [0, 1, SPPF, [32]],\n"
+                       "           [-1, 1, SPPF, [32, 3, 2, yes]], [-2, 1, C3, [32, None, 1, 1]]]\n"
+                       "head: [[[2, 3], 1, {}]]",
+                       keys, head)});
     }
   }
 }

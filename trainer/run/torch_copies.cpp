@@ -27,8 +27,9 @@ void write_torch_copy(const fs::path& weights, CopyWhen when) {
     if (when == CopyWhen::always && weights.stem() == "best")
       models::warn_if_rebuilt_differently(model.graph, model.weights);
   } catch (const std::exception& error) {
-    log::warn("{}\n{} was not written, but the run is not affected. To write it: yolamp export --format pt --weights {}",
-              error.what(), copy.filename().string(), shell_word(weights.string()));
+    log::warn(
+        "{}\n{} was not written, but the run is not affected. To write it: yolamp export --format pt --weights {}",
+        error.what(), copy.filename().string(), shell_word(weights.string()));
   }
 }
 

@@ -84,7 +84,7 @@ Pickled TorchArchive::borrow(const HostTensor& tensor, StoredType type) {
   for (const int64_t size : tensor.shape) strides.emplace_back(stride /= size);
   return Pickled::call("torch._utils._rebuild_tensor_v2",
                        {storage, /*offset=*/0, Pickled::tuple({tensor.shape.begin(), tensor.shape.end()}),
-                        Pickled::tuple(strides), /*requires_grad=*/false, /*hooks=*/Pickled::ordered_dict()});
+                        Pickled::tuple(strides), /*requires_grad=*/false, /*hooks=*/Pickled::ordered_dict({})});
 }
 
 Pickled TorchArchive::add(HostTensor tensor, StoredType type) {

@@ -23,8 +23,8 @@ struct ModuleState {
     add({{"training", false},
          {"_parameters", Pickled::ordered_dict(parameters)},
          {"_buffers", Pickled::ordered_dict(buffers)},
-         {"_backward_hooks", Pickled::ordered_dict()},
-         {"_forward_hooks", Pickled::ordered_dict()},
+         {"_backward_hooks", Pickled::ordered_dict({})},
+         {"_forward_hooks", Pickled::ordered_dict({})},
          {"_modules", Pickled::ordered_dict(children)}});
     return Pickled::object(type, attributes);
   }
@@ -33,7 +33,7 @@ struct ModuleState {
 // A finished run's parameters are frozen.
 Pickled frozen_parameter(const Pickled& tensor) {
   return Pickled::call("torch._utils._rebuild_parameter",
-                       {tensor, /*requires_grad=*/false, /*hooks=*/Pickled::ordered_dict()});
+                       {tensor, /*requires_grad=*/false, /*hooks=*/Pickled::ordered_dict({})});
 }
 
 class ModelPickler {

@@ -21,7 +21,7 @@ PickledEntries conv2d_attributes(const TorchModule& module, const Graph& graph) 
                                 module.geometry());
 }
 
-PickledEntries batch_norm_attributes(const TorchModule& module, const Graph&) {
+PickledEntries batch_norm_attributes(const TorchModule& module, const Graph& /*graph*/) {
   return {{"num_features", module.output().channels.count()},
           {"eps", kNormEpsilon},
           {"momentum", kNormMomentum},
@@ -29,13 +29,15 @@ PickledEntries batch_norm_attributes(const TorchModule& module, const Graph&) {
           {"track_running_stats", true}};
 }
 
-PickledEntries in_place_attributes(const TorchModule&, const Graph&) { return {{"inplace", true}}; }
+PickledEntries in_place_attributes(const TorchModule& /*module*/, const Graph& /*graph*/) {
+  return {{"inplace", true}};
+}
 
-PickledEntries leaky_attributes(const TorchModule& module, const Graph&) {
+PickledEntries leaky_attributes(const TorchModule& module, const Graph& /*graph*/) {
   return {{"negative_slope", module.activation().negative_slope}, {"inplace", true}};
 }
 
-PickledEntries max_pool2d_attributes(const TorchModule& module, const Graph&) {
+PickledEntries max_pool2d_attributes(const TorchModule& module, const Graph& /*graph*/) {
   const int kernel = pool_kernel(module.output());
   return {{"kernel_size", kernel}, {"stride", 1},        {"padding", kernel / 2},
           {"dilation", 1},         {"ceil_mode", false}, {"return_indices", false}};
@@ -50,20 +52,22 @@ PickledEntries upsample_attributes(const TorchModule& module, const Graph& graph
           {"recompute_scale_factor", {}}};
 }
 
-PickledEntries concat_attributes(const TorchModule&, const Graph&) { return {{"d", 1}}; }
+PickledEntries concat_attributes(const TorchModule& /*module*/, const Graph& /*graph*/) { return {{"d", 1}}; }
 
-PickledEntries shortcut_attributes(const TorchModule& module, const Graph&) { return {{"add", module.adds_input()}}; }
+PickledEntries shortcut_attributes(const TorchModule& module, const Graph& /*graph*/) {
+  return {{"add", module.adds_input()}};
+}
 
 // The hidden channels are those of cv1, or of each half of it.
-PickledEntries hidden_attributes(const TorchModule& module, const Graph&) {
+PickledEntries hidden_attributes(const TorchModule& module, const Graph& /*graph*/) {
   return {{"c", module.at("cv1").output().channels.runs.front()}};
 }
 
-PickledEntries sppf_attributes(const TorchModule& module, const Graph&) {
+PickledEntries sppf_attributes(const TorchModule& module, const Graph& /*graph*/) {
   return {{"n", pool_count(module)}, {"add", module.adds_input()}};
 }
 
-PickledEntries attention_attributes(const TorchModule& module, const Graph&) {
+PickledEntries attention_attributes(const TorchModule& module, const Graph& /*graph*/) {
   const std::vector<int>& runs = module.at("qkv").output().channels.runs;  // each head's query, key and value
   return {{"num_heads", std::ssize(runs) / 3},
           {"head_dim", runs.at(2)},
@@ -78,7 +82,7 @@ PickledEntries rep_conv_attributes(const TorchModule& module, const Graph& graph
           {"bn", {}}};
 }
 
-PickledEntries rep_depthwise_attributes(const TorchModule& module, const Graph&) {
+PickledEntries rep_depthwise_attributes(const TorchModule& module, const Graph& /*graph*/) {
   return {{"dim", module.output().channels.count()}};
 }
 

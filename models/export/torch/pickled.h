@@ -29,7 +29,7 @@ class Pickled {
   static Pickled list(const std::vector<Pickled>& items);
   static Pickled tuple(const std::vector<Pickled>& items);
   static Pickled dict(const PickledEntries& entries);
-  static Pickled ordered_dict(const PickledEntries& entries = {});
+  static Pickled ordered_dict(const PickledEntries& entries);
   // What `path`, such as "torch.FloatStorage", names.
   static Pickled global(std::string_view path);
   static Pickled call(std::string_view function, const std::vector<Pickled>& arguments);
