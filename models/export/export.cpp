@@ -7,6 +7,8 @@
 #include "common/error.h"
 #include "common/files.h"
 #include "kernels/half.h"
+#include "models/export/torch/archive.h"
+#include "models/export/torch/checkpoint.h"
 #include "models/weights/stored_type.h"
 
 namespace yolamp::models {
@@ -89,6 +91,22 @@ ExportError export_safetensors(Backend& backend, const Graph& graph, const Weigh
 
   const Draft draft(path);
   write_weights(draft.path(), state, types);
+  return draft.publish(weights_error(backend, graph, weights.tensors, read_weights(draft.path()), images), half);
+}
+
+ExportError export_torch(Backend& backend, const Graph& graph, const Weights& weights, bool half, const Shape& images,
+                         const fs::path& path) {
+  if (is_foreign_archive(path)) {
+    fail(ErrorKind::usage, "{}: another program saved this file, and it would be lost. Name another with --output.",
+         path.string());
+  }
+  for (const Parameter& parameter : graph.parameters) {
+    if (half && !parameter.is_statistic())
+      require_half_range(graph, parameter.name, weights.tensors.at(parameter.name));
+  }
+  const Draft draft(path);
+  write_torch_checkpoint(draft.path(), graph, weights, half);
+  warn_if_rebuilt_differently(graph, weights);
   return draft.publish(weights_error(backend, graph, weights.tensors, read_weights(draft.path()), images), half);
 }
 

@@ -18,4 +18,8 @@ ExportError export_onnx(Backend& backend, const Graph& graph, const NamedTensors
 ExportError export_safetensors(Backend& backend, const Graph& graph, const Weights& weights, bool half,
                                const Shape& images, const std::filesystem::path& path);
 
+// A .pt file for Ultralytics or YOLOv5. It does not replace a checkpoint that another program saved.
+ExportError export_torch(Backend& backend, const Graph& graph, const Weights& weights, bool half, const Shape& images,
+                         const std::filesystem::path& path);
+
 }  // namespace yolamp::models

@@ -22,7 +22,7 @@ using enum options::OptionSpec::Arity;
 
 constexpr auto kExportOptions = std::to_array<options::OptionSpec>({
     options::row::kWeights,
-    {"format", one, "", "onnx or safetensors; by default as --output ends, else onnx", "--include"},
+    {"format", one, "", "onnx, safetensors or pt; by default as --output ends, else onnx", "--include"},
     {"output", one, "", "The file to write; by default the weights' name with the format's ending"},
     options::row::kImgszPair,
     options::row::kBatchSize.with_fallback("1").with_help("The input's batch size"),
@@ -44,11 +44,12 @@ constexpr auto kExportOptions = std::to_array<options::OptionSpec>({
 });
 
 std::string read_format(const options::OptionValues& values) {
-  const std::vector<std::string> formats{"onnx", "safetensors"};
+  const std::vector<std::string> formats{"onnx", "safetensors", "pt"};
   const std::string ending = lower_case(fs::path(values.text("output")).extension().string());
-  if (!values.flag("format")) return ending == ".safetensors" ? "safetensors" : "onnx";
+  const auto named = std::ranges::find_if(formats, [&](const std::string& format) { return ending == "." + format; });
+  if (!values.flag("format")) return named != formats.end() ? *named : "onnx";
   const size_t index = values.choice("format", formats);
-  if (ending == "." + formats[1 - index]) {
+  if (named != formats.end() && *named != formats[index]) {
     fail(ErrorKind::usage, "--format is {}, but --output {} ends in {}. Change one of them.", formats[index],
          values.text("output"), ending);
   }
@@ -131,10 +132,10 @@ Output run_export(const options::OptionValues& values) {
 
   if (path.has_parent_path()) make_folders(path.parent_path());
   const models::ExportError error =
-      format == "onnx"
-          ? models::export_onnx(*backend, graph, model.weights.tensors,
-                                models::onnx_detector(graph, model.weights, options), options, path)
-          : models::export_safetensors(*backend, graph, model.weights, options.half, options.images(), path);
+      format == "onnx" ? models::export_onnx(*backend, graph, model.weights.tensors,
+                                             models::onnx_detector(graph, model.weights, options), options, path)
+                       : (format == "pt" ? models::export_torch : models::export_safetensors)(
+                             *backend, graph, model.weights, options.half, options.images(), path);
   return {fmt::format("Wrote {} ({}). Read back, it is within {:.1e} of the model.\n", path.string(),
                       format_bytes(fs::file_size(path)), error.largest()),
           json_text({{"output", path.string()},

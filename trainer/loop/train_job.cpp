@@ -13,6 +13,7 @@
 #include "trainer/options/time_limit.h"
 #include "trainer/run/planned_epochs.h"
 #include "trainer/run/resume.h"
+#include "trainer/run/torch_copies.h"
 
 namespace yolamp::loop {
 namespace {
@@ -58,6 +59,7 @@ Origin find_origin(const options::OptionValues& values, kernels::Ranks& ranks) {
 
 // The run may have been killed between its last checkpoint and its reports.
 TrainResult report_finished(const run::RunFolder& folder, const run::RunState& state, bool is_timed) {
+  run::write_missing_torch_copies(folder);
   folder.write_results(state);
   folder.write_summary(state, "finished");
   log::info("{} is finished after {} epochs.{}", folder.path().string(), state.epochs_done(),
