@@ -7,6 +7,8 @@
 #include "common/error.h"
 #include "common/files.h"
 #include "kernels/half.h"
+#include "models/export/int8/dequantize.h"
+#include "models/export/int8/quantize.h"
 #include "models/export/torch/archive.h"
 #include "models/export/torch/checkpoint.h"
 #include "models/weights/stored_type.h"
@@ -31,12 +33,13 @@ class Draft {
   const fs::path& path() const { return path_; }
 
   ExportError publish(const ExportError& error, bool half) const {
-    const double tolerance = half ? kHalfExportTolerance : kExportTolerance;
-    if (error.largest() > tolerance) {
+    if (!error.fault.empty())
+      fail(ErrorKind::internal, "{}: not written, because {}.", destination_.string(), error.fault);
+    if (error.largest() > error.limit) {
       fail(half ? ErrorKind::device : ErrorKind::internal,
-           "{}: not written, because it differs from the model by {:.2g} on boxes and {:.2g} on scores, and {} is the "
-           "most allowed.{}",
-           destination_.string(), error.boxes, error.scores, tolerance,
+           "{}: not written, because it differs from the model by {:.2g} on boxes and {:.2g} on scores, and {:.2g} is "
+           "the most allowed.{}",
+           destination_.string(), error.boxes, error.scores, error.limit,
            half ? " These weights need more than fp16: export without --half." : "");
     }
     rename_file(path_, destination_);
@@ -70,6 +73,14 @@ ExportError export_onnx(Backend& backend, const Graph& graph, const NamedTensors
   return draft.publish(onnx_error(backend, graph, tensors, file, options), options.half);
 }
 
+ExportError export_int8_onnx(Backend& backend, const Graph& graph, const NamedTensors& tensors, const OnnxModel& model,
+                             const OnnxOptions& options, const Calibration& calibration, const fs::path& path) {
+  const Draft draft(path);
+  write_onnx(draft.path(), quantized(model, calibration));
+  require_quantized_copy(read_onnx(draft.path()), model);
+  return draft.publish(onnx_error(backend, graph, tensors, model, options), false);
+}
+
 ExportError export_safetensors(Backend& backend, const Graph& graph, const Weights& weights, bool half,
                                const Shape& images, const fs::path& path) {
   Weights state{{}, weights.architecture, weights.names, weights.image_size};
@@ -91,7 +102,7 @@ ExportError export_safetensors(Backend& backend, const Graph& graph, const Weigh
 
   const Draft draft(path);
   write_weights(draft.path(), state, types);
-  return draft.publish(weights_error(backend, graph, weights.tensors, read_weights(draft.path()), images), half);
+  return draft.publish(weights_error(backend, graph, weights.tensors, read_weights(draft.path()), half, images), half);
 }
 
 ExportError export_torch(Backend& backend, const Graph& graph, const Weights& weights, bool half, const Shape& images,
@@ -107,7 +118,7 @@ ExportError export_torch(Backend& backend, const Graph& graph, const Weights& we
   const Draft draft(path);
   write_torch_checkpoint(draft.path(), graph, weights, half);
   warn_if_rebuilt_differently(graph, weights);
-  return draft.publish(weights_error(backend, graph, weights.tensors, read_weights(draft.path()), images), half);
+  return draft.publish(weights_error(backend, graph, weights.tensors, read_weights(draft.path()), half, images), half);
 }
 
 }  // namespace yolamp::models

@@ -151,6 +151,7 @@ std::optional<Value> read_norm_act(OnnxReader& reader, const OnnxNode& last) {
   reader.set(*node, y.node, ParameterRole::norm_weight, filled(1));
   reader.set(*node, y.node, ParameterRole::running_mean, filled(0));
   reader.set(*node, y.node, ParameterRole::running_variance, filled(1 - kNormEpsilon));
+  reader.add_layer(*node, y);
   return y;
 }
 

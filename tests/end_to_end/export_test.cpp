@@ -4,6 +4,7 @@
 #include "models/graph/architecture.h"
 #include "models/weights/initialize.h"
 #include "tests/support/program.h"
+#include "tests/support/tiny_anchor_free.h"
 
 namespace yolamp::testing {
 namespace {
@@ -55,6 +56,58 @@ TEST_F(ExportCommand, TakesTheFlagsOfYolov5sScript) {
   EXPECT_EQ(model.input.shape, (Dimensions{3, 3, 64, 128}));
   EXPECT_EQ(model.output.shape, (Dimensions{3, 7, 6}));
   EXPECT_TRUE(contains(model.metadata.at("args"), {"'nms': True, 'conf': 0.5, 'iou': 0.45"}));
+}
+
+TEST_F(ExportCommand, SaysThatUltralyticsMisreadsAnAnchorBasedFileWithoutNms) {
+  EXPECT_TRUE(run({}).ended(0, {"ultralytics.YOLO()", "misread", "--nms"}));
+  for (const Words& flags : {Words{"--nms"}, Words{"--output", "torch.safetensors"}}) {
+    const Outcome outcome = run(flags);
+    EXPECT_TRUE(outcome.ended(0));
+    EXPECT_EQ(outcome.err.find("misread"), std::string::npos) << flags.front();
+  }
+}
+
+TEST_F(ExportCommand, CalibratesInt8OnTrainingImagesAndScoresAsValDoes) {
+  box_.write_boxes("boxes", 16);
+  box_.write("free.yaml", tiny_anchor_free(false));
+  const Words recipe{"--epochs", "100",   "--set",    "nbs=16", "--set",
+                     "lr0=0.01", "--set", "mosaic=0", "--set",  "warmup_epochs=0"};
+  ASSERT_TRUE(box_.run(Words{"train", "--cfg", "free.yaml", "--data", "boxes/data.yaml", "--imgsz", "64", "--device",
+                             "cpu", "--noval", "--nosave", "--noplots", "--name", "run"} +
+                       recipe)
+                  .ended(0));
+  const Words model{"--weights", "runs/train/run/weights/best.safetensors", "--data", "boxes/data.yaml", "--json"};
+  const Outcome scored = box_.run(Words{"yolamp", "val", "--device", "cpu"} + model);
+  const double map = nlohmann::json::parse(scored.out).at("map50_95");
+  ASSERT_GT(map, 0.2);
+
+  const Words command = Words{"yolamp", "export", "--int8"} + model;
+  const Outcome outcome = box_.run(command + Words{"--output", "first.onnx"});
+  ASSERT_TRUE(outcome.ended(0));
+  const auto result = nlohmann::json::parse(outcome.out);
+  EXPECT_EQ(result.at("calibration_images"), 16);
+  EXPECT_NEAR(result.at("map50_95").get<double>(), map, 1e-4);
+  EXPECT_NEAR(result.at("map50_95_int8").get<double>(), map, 0.03);
+  EXPECT_EQ(models::read_onnx(box_ / "first.onnx").opset, 13);
+
+  ASSERT_TRUE(box_.run(command + Words{"--output", "again.onnx", "--workers", "0"}).ended(0));
+  EXPECT_TRUE(box_.read("again.onnx") == box_.read("first.onnx"));
+
+  const Outcome few = box_.run(command + Words{"--output", "few.onnx", "--fraction", "0.125"});
+  ASSERT_TRUE(few.ended(0, {"Calibrating on 2 training images", "too narrow"}));
+  EXPECT_LT(nlohmann::json::parse(few.out).at("map50_95_int8"), result.at("map50_95_int8"));
+}
+
+TEST_F(ExportCommand, RefusesInt8WhereItCannotWork) {
+  const Words int8{"--int8", "--data", "shapes"};
+  EXPECT_TRUE(run({"--int8"}).ended(2, {"--int8 needs --data"}));
+  EXPECT_TRUE(run(int8 + Words{"--half"}).ended(2, {"--int8 and --half"}));
+  EXPECT_TRUE(run(int8 + Words{"--opset", "12"}).ended(2, {"opset 13 or later"}));
+  EXPECT_TRUE(run(int8 + Words{"--output", "a.safetensors"}).ended(2, {"--int8 is for --format onnx"}));
+  EXPECT_TRUE(run(int8 + Words{"--fraction", "0"}).ended(2, {"--fraction"}));
+  EXPECT_TRUE(run(int8).ended(3, {"class"}));
+  EXPECT_FALSE(box_.has("best.onnx"));
+  EXPECT_TRUE(run({"--data", "shapes"}).ended(0, {"no effect without --int8"}));
 }
 
 TEST_F(ExportCommand, NeverOverwritesWhatARunHasSaved) {

@@ -9,6 +9,7 @@
 #include "models/heads/anchor_free.h"
 #include "models/weights/model.h"
 #include "tools/commands/commands.h"
+#include "trainer/evaluation/int8_export.h"
 #include "trainer/options/shared_options.h"
 #include "trainer/run/run_folder.h"
 #include "trainer/step/memory_budget.h"
@@ -27,13 +28,20 @@ constexpr auto kExportOptions = std::to_array<options::OptionSpec>({
     options::row::kImgszPair,
     options::row::kBatchSize.with_fallback("1").with_help("The input's batch size"),
     {"half", flag, "", "fp16 weights; in ONNX also the arithmetic, the input and the output"},
+    {"int8", flag, "", "Quantizes an ONNX file to 8 bits, and reports the mAP before and after; needs --data"},
+    options::row::kData.with_help("With --int8: the data set to calibrate and validate on, in any form that val takes"),
+    options::row::kDataRoot,
+    options::row::kFraction.with_help("With --int8: the share or number of the training images to calibrate on"),
+    options::row::kSkipBad,
+    options::row::kSingleCls,
+    options::row::kWorkers,
     {"dynamic", flag, "", "Leaves the batch size, height and width open"},
     {"nms", flag, "", "Adds NMS, so that the output is (batch, --max-det, 6)"},
     options::row::kNoEnd2End,
     {"conf_thres", one, "0.25", "With --nms: the confidence that a detection must exceed", "--conf"},
     {"iou_thres", one, "", "With --nms: the IoU above which it drops a box; 0.45 for YOLOv5, else 0.7", "--iou"},
     {"max_det", one, "300", "With --nms, and for YOLOv10 and YOLO26: the rows of the output", "--topk-all"},
-    {"opset", one, "12", "The ONNX opset"},
+    {"opset", one, "12", "The ONNX opset; with --int8 it is at least 13"},
     {"project", one, "", "Without --output: writes into PROJECT/NAME, not beside the weights"},
     {"name", one, "", "See --project"},
     options::row::kConfig,
@@ -80,6 +88,27 @@ fs::path output_path(const options::OptionValues& values, const std::string& for
   return path;
 }
 
+int read_opset(const options::OptionValues& values) {
+  const int opset = values.integer("opset", models::kMinOpset, models::kMaxOpset);
+  if (!values.flag("int8") || opset >= models::kMinInt8Opset) return opset;
+  if (values.is_set("opset")) {
+    fail(ErrorKind::usage, "--int8 needs opset {} or later, and --opset is {}. Raise it, or leave it out.",
+         models::kMinInt8Opset, opset);
+  }
+  return models::kMinInt8Opset;
+}
+
+std::optional<evaluation::Int8Options> read_int8_options(const options::OptionValues& values) {
+  if (!values.flag("int8")) {
+    if (values.flag("data")) log::warn("--data has no effect without --int8.");
+    return std::nullopt;
+  }
+  if (values.flag("half")) fail(ErrorKind::usage, "--int8 and --half are two precisions. Choose one of them.");
+  if (!values.flag("data"))
+    fail(ErrorKind::usage, "--int8 needs --data, to calibrate on its training images. Name the model's data set.");
+  return evaluation::Int8Options{options::read_dataset_options(values), options::read_workers(values)};
+}
+
 models::OnnxOptions read_options(const options::OptionValues& values, const models::Model& model) {
   const models::Graph& graph = model.graph;
   const InputSpec input = options::read_input_for(values, model);
@@ -87,13 +116,14 @@ models::OnnxOptions read_options(const options::OptionValues& values, const mode
   models::OnnxOptions options{
       .batch = options::read_batch_size(values),
       .input = input,
-      .opset = values.integer("opset", models::kMinOpset, models::kMaxOpset),
+      .opset = read_opset(values),
       .half = values.flag("half"),
       .dynamic = values.flag("dynamic"),
       .nms = values.flag("nms"),
       .confidence = static_cast<float>(values.number("conf_thres", 0, 1)),
       .iou = static_cast<float>(values.flag("iou_thres") ? values.number("iou_thres", 0, 1) : default_iou),
-      .max_detections = values.integer("max_det", 1, 30000)};
+      .max_detections = values.integer("max_det", 1, 30000),
+      .int8 = values.flag("int8")};
   if (options.nms && !graph.head.type->needs_nms) {
     log::warn("--nms is ignored: this model needs none, and its output is (batch, {}, 6) as it is.",
               options.max_detections);
@@ -114,12 +144,48 @@ void require_memory(Backend& backend, const models::Graph& graph, const models::
       .require_fit(models::Mode::inference, DType::f32, std::min(options.batch, models::kCheckedImages));
 }
 
+// Ultralytics reads a file's metadata, but takes any output that has every prediction to be anchor-free.
+void warn_of_anchor_layout(const models::Head& head, const models::OnnxOptions& options) {
+  if (!head.type->exports_objectness || options.nms) return;
+  log::warn(
+      "This file has YOLOv5's output layout, (batch, predictions, 5 + classes), which ultralytics.YOLO() would load "
+      "and then misread. For Ultralytics, export with --nms. YOLOv5's own scripts read the file as it is.");
+}
+
+void explain_large_error(const models::ExportError& error, bool half) {
+  if (half && error.largest() > models::kHalfExportTolerance) {
+    log::warn(
+        "These weights are sensitive to rounding, and fp16 changes their predictions by up to {:.2g}. Validate the "
+        "file before you rely on it, or export without --half.",
+        error.largest());
+  } else if (!half && error.largest() > models::kExportTolerance) {
+    log::info("These weights are sensitive to rounding, which explains an error of up to {:.2g}.", error.limit);
+  }
+}
+
+nlohmann::ordered_json export_json(const fs::path& path, const std::string& format, const models::ExportError& error) {
+  return {{"output", path.string()},      {"format", format},
+          {"max_error", error.largest()}, {"box_error", error.boxes},
+          {"score_error", error.scores},  {"error_limit", error.limit}};
+}
+
+Output int8_output(const fs::path& path, const evaluation::Int8Export& result) {
+  nlohmann::ordered_json json = export_json(path, "onnx", result.error);
+  json.update({{"calibration_images", result.calibration_images},
+               {"map50_95", result.map50_95},
+               {"map50_95_int8", result.map50_95_int8}});
+  return {fmt::format("Wrote {} ({}). mAP50-95 is {:.3f} in fp32, and {:.3f} in int8.\n", path.string(),
+                      format_bytes(fs::file_size(path)), result.map50_95, result.map50_95_int8),
+          json_text(json)};
+}
+
 Output run_export(const options::OptionValues& values) {
   if (!values.flag("weights")) fail(ErrorKind::usage, "export needs --weights.");
   const std::string format = read_format(values);
-  for (const char* key : {"dynamic", "nms"}) {
+  for (const char* key : {"dynamic", "nms", "int8"}) {
     if (format != "onnx" && values.flag(key)) fail(ErrorKind::usage, "--{} is for --format onnx only.", key);
   }
+  const std::optional<evaluation::Int8Options> int8 = read_int8_options(values);
   models::Model model = models::trained_model(models::read_weights(values.text("weights")), values.text("weights"));
   if (format == "onnx" && values.flag("no_end2end")) models::use_one_to_many_branch(model.graph);
   const models::Graph& graph = model.graph;
@@ -129,20 +195,19 @@ Output run_export(const options::OptionValues& values) {
   require_memory(*backend, graph, options);
 
   if (format == "safetensors") models::warn_of_sppf_activation(model);
+  if (format == "onnx") warn_of_anchor_layout(graph.head, options);
 
   if (path.has_parent_path()) make_folders(path.parent_path());
+  if (int8) return int8_output(path, evaluation::export_int8(*backend, model, options, *int8, path));
   const models::ExportError error =
       format == "onnx" ? models::export_onnx(*backend, graph, model.weights.tensors,
                                              models::onnx_detector(graph, model.weights, options), options, path)
                        : (format == "pt" ? models::export_torch : models::export_safetensors)(
                              *backend, graph, model.weights, options.half, options.images(), path);
+  explain_large_error(error, options.half);
   return {fmt::format("Wrote {} ({}). Read back, it is within {:.1e} of the model.\n", path.string(),
                       format_bytes(fs::file_size(path)), error.largest()),
-          json_text({{"output", path.string()},
-                     {"format", format},
-                     {"max_error", error.largest()},
-                     {"box_error", error.boxes},
-                     {"score_error", error.scores}})};
+          json_text(export_json(path, format, error))};
 }
 
 }  // namespace

@@ -5,92 +5,26 @@
 #include <limits>
 
 #include "common/finite.h"
-#include "common/random.h"
+#include "kernels/half.h"
 #include "models/export/check/evaluate.h"
-#include "models/export/check/reader.h"
+#include "models/export/check/layers.h"
 #include "models/graph/architecture.h"
-#include "models/plan/runner.h"
 
 namespace yolamp::models {
 namespace {
 
-// Overlapping rectangles with a little grain. Pure noise would drive a trained network far from its usual range.
-struct Pictures {
-  explicit Pictures(const Shape& images) : shape(images) {
-    shape.n = std::min(shape.n, kCheckedImages);
-    pixels.resize(shape.elements(), 114);
-    Random random{hash_name("export")};
-    for (int i = 0; i < 12 * shape.n; ++i) {
-      const int w = 1 + random.below(shape.w / 2);
-      const int h = 1 + random.below(shape.h / 2);
-      const int left = random.below(shape.w - w + 1);
-      const int top = random.below(shape.h - h + 1) + i % shape.n * shape.h;
-      std::vector<int> colour(shape.c);
-      for (int& level : colour) level = random.below(240);
-      for (int64_t y = top; y < top + h; ++y) {
-        for (int x = shape.c * left; x < shape.c * (left + w); ++x)
-          pixels[shape.c * y * shape.w + x] = static_cast<uint8_t>(colour[x % shape.c] + random.below(16));
-      }
-    }
-  }
-
-  Input input() const { return {shape, pixels, {}, {}}; }
-
-  Shape shape;
-  std::vector<uint8_t> pixels;
-};
-
-// Gives (batch, rows, values).
-HostTensor predict(Backend& backend, const Graph& graph, const NamedTensors& tensors, const Pictures& pictures) {
-  const ParameterLayout layout(graph, backend.image_channels());
-  Parameters parameters(backend, layout, tensors, DType::f32);
-  Runner runner(backend, layout);
-  runner.run(Mode::inference, pictures.input(), parameters);
-  HostTensor rows{{pictures.shape.n, 0, graph.head.row_width()}, runner.predictions()};
-  rows.shape[1] = std::ssize(rows.values) / (rows.shape[0] * rows.shape[2]);
+HostTensor expected_rows(Reference& reference, const Pictures& pictures, const Network::Visitor& visit = {}) {
+  HostTensor rows = reference.network().predict(pictures, visit);
+  if (!all_finite(rows.values))
+    fail(ErrorKind::data, "{}: these weights give NaN or infinity in fp32.", reference.network().graph().name);
   return rows;
-}
-
-HostTensor reference(Backend& backend, const Graph& graph, const NamedTensors& tensors, const Pictures& pictures) {
-  HostTensor rows = predict(backend, graph, tensors, pictures);
-  if (!all_finite(rows.values)) fail(ErrorKind::data, "{}: these weights give NaN or infinity in fp32.", graph.name);
-  return rows;
-}
-
-// Gives NCHW, without padding.
-HostTensor download(Backend& backend, const Tensor& packed, const Channels& channels) {
-  const Shape& shape = packed.shape;
-  std::vector<std::byte> bytes(shape.elements() * size_of(packed.dtype));
-  backend.download(bytes.data(), packed.data, bytes.size());
-  std::vector<float> padded(shape.elements());
-  kernels::to_floats(packed.dtype, bytes.data(), padded);
-  HostTensor tensor{{shape.n, channels.count(), shape.h, shape.w}, {}};
-  const int64_t cells = int64_t{shape.h} * shape.w;
-  for (int image = 0; image < shape.n; ++image) {
-    for (const int c : channels.positions()) {
-      for (int64_t cell = 0; cell < cells; ++cell)
-        tensor.values.push_back(padded[(image * cells + cell) * shape.c + c]);
-    }
-  }
-  return tensor;
-}
-
-NamedTensors logits_of(Backend& backend, const OnnxReader& network, DType precision, const Pictures& pictures) {
-  const Graph& graph = network.graph();
-  const ParameterLayout layout(graph, backend.image_channels());
-  Parameters parameters(backend, layout, network.tensors(), precision);
-  Runner runner(backend, layout);
-  runner.run(Mode::inference, pictures.input(), parameters);
-  NamedTensors logits;
-  for (size_t i = 0; i < network.logits().size(); ++i)
-    logits[network.logits()[i]] = download(backend, runner.outputs()[i], graph.nodes[graph.head.outputs[i]].channels);
-  return logits;
 }
 
 // Takes the largest of the differences that it is shown.
 class Comparison {
  public:
-  explicit Comparison(const HostTensor& expected) : expected_(expected) {}
+  Comparison(const HostTensor& expected, const Shape& images)
+      : expected_(expected), side_(static_cast<float>(std::max(images.h, images.w))) {}
 
   // `actual` has `width` numbers a row, of which the first `coordinates` are a box's. `wanted(row, i)` gives number i
   // from our own row.
@@ -101,24 +35,49 @@ class Comparison {
     require(actual.shape == (transposed ? Integers{images, width, rows} : Integers{images, rows, width}),
             "an exported file gives a prediction for each of the model's");
     for (int64_t row = 0; row < images * rows; ++row) {
+      const float* ours = &expected_.values[row * expected_.shape[2]];
+      const float box_size =
+          std::max({side_, std::abs(ours[0]), std::abs(ours[1]), std::abs(ours[2]), std::abs(ours[3])});
       for (int i = 0; i < width; ++i) {
         const float value = actual.values[transposed ? (row / rows * width + i) * rows + row % rows : row * width + i];
-        const double difference = std::abs(value - wanted(&expected_.values[row * expected_.shape[2]], i));
+        double difference = std::abs(value - wanted(ours, i));
+        if (std::isnan(difference)) difference = std::numeric_limits<double>::infinity();
         double& largest = i < coordinates ? error_.boxes : error_.scores;
-        largest = std::isnan(difference) ? std::numeric_limits<double>::infinity() : std::max(largest, difference);
+        largest = std::max(largest, i < coordinates ? difference / side_ : difference);
+        relative_ = std::max(relative_, i < coordinates ? difference / box_size : difference);
       }
     }
   }
-  void add_rows(const HostTensor& actual) {
-    add(actual, expected_.shape[2], 4, false, [](const float* row, int i) { return row[i]; });
-  }
 
-  ExportError error(const Shape& images) const { return {error_.boxes / std::max(images.h, images.w), error_.scores}; }
+  const ExportError& error() const { return error_; }
+  // Like error().largest(), but a box that is larger than the picture is measured by its own size.
+  double relative_error() const { return relative_; }
 
  private:
   const HostTensor& expected_;
+  float side_;
   ExportError error_;
+  double relative_ = 0;
 };
+
+ExportError prediction_error(Network& network, const Pictures& pictures, const HostTensor& expected) {
+  Comparison comparison(expected, pictures.shape);
+  comparison.add(network.predict(pictures), expected.shape[2], 4, false,
+                 [](const float* row, int i) { return row[i]; });
+  return comparison.error();
+}
+
+ExportError with_limit(ExportError error, const Reference& reference, const Pictures& pictures,
+                       const HostTensor& expected) {
+  const auto distance = [&](Network& copy) {
+    return std::vector{prediction_error(copy, pictures, expected).largest()};
+  };
+  // The noise of a whole network has a long tail, so one draw of it can be far too small.
+  constexpr int kCopies = 8;
+  const double usual = reference.is_half() ? kHalfExportTolerance : kExportTolerance;
+  error.limit = reference.limits({error.largest()}, usual, kCopies, distance).front();
+  return error;
+}
 
 // Ignores the batch size, since the check runs only a batch's first images.
 bool declares(const OnnxPort& port, const Integers& shape) {
@@ -129,6 +88,91 @@ bool declares(const OnnxPort& port, const Integers& shape) {
          std::equal(port.shape.begin() + 1, port.shape.end(), shape.begin() + 1, fits);
 }
 
+// Compares an ONNX file with the reference, at one image size after another.
+class OnnxCheck {
+ public:
+  OnnxCheck(Backend& backend, Reference& reference, const OnnxModel& file, bool selects)
+      : reference_(reference),
+        index_(file),
+        results_(selects ? std::vector{std::string(kCandidateBoxes), std::string(kCandidateScores)}
+                         : std::vector{file.output.name}),
+        reader_(index_, results_),
+        network_(backend, reader_.graph(), reader_.tensors()) {
+    for (const OnnxReader::Layer& layer : reader_.layers()) {
+      if (!reader_.gives_logits(layer)) continue;
+      file_logits_[layer.node] = layer.conv->outputs[0];
+      model_logits_[original_node(reference.network().graph(), layer)] = layer.conv->outputs[0];
+    }
+  }
+
+  std::string wrong_layer(const Shape& images) { return find_wrong_layer(reference_, reader_, network_, images); }
+
+  ExportError error_at(const Shape& images) {
+    const Pictures pictures(images);
+    NamedTensors exact;
+    const HostTensor expected = expected_rows(reference_, pictures, collector(model_logits_, exact));
+
+    // On the model's own logits, and before any cast to fp16, the decoding is accurate however sensitive the model is.
+    constexpr double kDecodingTolerance = 1e-4;
+    const OnnxNode& last = *index_.maker(results_[0]);
+    const double decoding =
+        decode(last.op == "Cast" ? last.inputs[0] : results_[0], std::move(exact), expected, images).relative_error();
+    if (decoding > kDecodingTolerance) {
+      return {.fault = fmt::format("its decoding differs from the model's by {:.2g}, and {} is the most allowed",
+                                   decoding, kDecodingTolerance)};
+    }
+
+    NamedTensors own;
+    network_.run(pictures.input(), collector(file_logits_, own), reference_.is_half() ? DType::f16 : DType::f32);
+    return with_limit(decode(results_[0], std::move(own), expected, images).error(), reference_, pictures, expected);
+  }
+
+ private:
+  using Names = std::map<int, std::string>;  // of the logits in the file, by node
+
+  static Network::Visitor collector(const Names& names, NamedTensors& logits) {
+    return [&](const StepCall& call) {
+      if (names.contains(call.step.node)) logits[names.at(call.step.node)] = value_made_by(call);
+    };
+  }
+
+  // Runs the file's nodes from the logits in `known`. `boxes` names the result that has the boxes.
+  Comparison decode(const std::string& boxes, NamedTensors known, const HostTensor& expected,
+                    const Shape& images) const {
+    const Head& head = reference_.network().graph().head;
+    const HostTensor& first = evaluate(index_, boxes, known);
+    Comparison comparison(expected, images);
+    if (results_.size() > 1) {
+      comparison.add(first, 4, 4, false,
+                     [](const float* row, int i) { return row[i % 2] + row[2 + i % 2] * (i < 2 ? -0.5F : 0.5F); });
+      comparison.add(evaluate(index_, results_[1], known), head.classes, 0, false,
+                     [](const float* row, int i) { return row[kernels::kObjectness] * row[kernels::kFirstClass + i]; });
+    } else {
+      require(declares(index_.model().output, first.shape), "an exported file's output has the shape that it declares");
+      const int skipped = head.row_width() - head.exported_width();
+      comparison.add(first, head.exported_width(), 4, head.type->exports_columns,
+                     [&](const float* row, int i) { return row[i < 4 ? i : i + skipped]; });
+    }
+    return comparison;
+  }
+
+  Reference& reference_;
+  OnnxIndex index_;
+  std::vector<std::string> results_;
+  OnnxReader reader_;
+  Network network_;
+  Names model_logits_, file_logits_;
+};
+
+// Whether the file has the tensor as it is, or else rounded to fp16 where that is allowed.
+bool keeps(const Weights& file, const std::string& name, const HostTensor& tensor, bool half) {
+  const auto same = [&](float stored, float value) {
+    return stored == value || (half && stored == kernels::f16_to_float(kernels::float_to_f16(value)));
+  };
+  const auto found = file.tensors.find(name);
+  return found != file.tensors.end() && std::ranges::equal(found->second.values, tensor.values, same);
+}
+
 }  // namespace
 
 ExportError onnx_error(Backend& backend, const Graph& graph, const NamedTensors& tensors, const OnnxModel& file,
@@ -137,53 +181,38 @@ ExportError onnx_error(Backend& backend, const Graph& graph, const NamedTensors&
   require(declares(file.input, {options.batch, input.channels, input.height, input.width}) &&
               file.input.type == options.type(),
           "an exported file takes the images that it was made for");
-  const bool selects = options.selects(graph.head);
-  const std::vector<std::string> results =
-      selects ? std::vector{std::string(kCandidateBoxes), std::string(kCandidateScores)}
-              : std::vector{file.output.name};
-  const OnnxIndex index(file);
-  const OnnxReader network(index, results);
-  const Head& head = graph.head;
-
-  const auto error_at = [&](const Shape& images) {
-    const Pictures pictures(images);
-    const HostTensor expected = reference(backend, graph, tensors, pictures);
-    NamedTensors known = logits_of(backend, network, options.half ? DType::f16 : DType::f32, pictures);
-    const HostTensor& first = evaluate(index, results[0], known);
-    require(selects || declares(file.output, first.shape), "an exported file's output has the shape that it declares");
-    Comparison comparison(expected);
-    if (selects) {
-      comparison.add(first, 4, 4, false,
-                     [](const float* row, int i) { return row[i % 2] + row[2 + i % 2] * (i < 2 ? -0.5F : 0.5F); });
-      comparison.add(evaluate(index, results[1], known), head.classes, 0, false,
-                     [](const float* row, int i) { return row[kernels::kObjectness] * row[kernels::kFirstClass + i]; });
-    } else {
-      const int skipped = head.row_width() - head.exported_width();
-      comparison.add(first, head.exported_width(), 4, head.type->exports_columns,
-                     [&](const float* row, int i) { return row[i < 4 ? i : i + skipped]; });
-    }
-    return comparison.error(images);
-  };
-  const ExportError error = error_at(options.images());
-  if (!options.dynamic) return error;
+  Reference reference(backend, graph, tensors, options.half ? DType::f16 : DType::f32);
+  OnnxCheck check(backend, reference, file, options.selects(graph.head));
+  if (std::string fault = check.wrong_layer(options.images()); !fault.empty()) return {.fault = std::move(fault)};
+  ExportError error = check.error_at(options.images());
+  if (!options.dynamic || !error.fault.empty()) return error;
   // Images of another size that are not square show a size that was fixed by mistake, or two sides that were swapped.
   const int stride = graph.max_stride();
   const ExportError other =
-      error_at({kCheckedImages, input.height + stride, input.height + 2 * stride, input.channels});
-  return {std::max(error.boxes, other.boxes), std::max(error.scores, other.scores)};
+      check.error_at({kCheckedImages, input.height + stride, input.height + 2 * stride, input.channels});
+  return {std::max(error.boxes, other.boxes), std::max(error.scores, other.scores), std::max(error.limit, other.limit),
+          other.fault};
 }
 
 ExportError weights_error(Backend& backend, const Graph& graph, const NamedTensors& tensors, const Weights& file,
-                          const Shape& images) {
+                          bool half, const Shape& images) {
   const Graph rebuilt =
       build_graph({"the exported file", file.architecture}, {.classes = static_cast<int>(file.names.size()),
                                                              .anchors_per_level = graph.head.rows_per_cell,
                                                              .from_weights = true});
   const Pictures pictures(images);
-  const HostTensor expected = reference(backend, graph, tensors, pictures);
-  Comparison comparison(expected);
-  comparison.add_rows(predict(backend, rebuilt, file.tensors, pictures));
-  return comparison.error(images);
+  Reference reference(backend, graph, tensors, half ? DType::f16 : DType::f32);
+  const HostTensor expected = expected_rows(reference, pictures);
+  Network network(backend, rebuilt, file.tensors);
+  ExportError error = with_limit(prediction_error(network, pictures, expected), reference, pictures, expected);
+  const auto compare = [&](const std::string& name) {
+    if (!keeps(file, name, tensors.at(name), half)) error.fault = fmt::format("its {} differs from the model's", name);
+  };
+  for (const Parameter& parameter : graph.parameters) compare(parameter.name);
+  for (const HeadTensor& tensor : graph.head.tensors) {
+    if (!tensor.is_constant) compare(tensor.name);
+  }
+  return error;
 }
 
 }  // namespace yolamp::models

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <set>
 #include <span>
 
@@ -15,10 +16,18 @@ class OnnxReader {
   // Reads the network behind `results`, up to the last convolutions before them. `file` must outlive this.
   OnnxReader(const OnnxIndex& file, std::span<const std::string> results);
 
-  // The outputs of its schedules are those convolutions' results, which the file calls logits().
+  // A Conv of the file, with the activation and the residual that may follow it.
+  struct Layer {
+    const OnnxNode* conv;
+    int node;  // makes the layer's value, and its first input is the convolution without the bias
+  };
+
+  // The outputs of its schedules are those convolutions' results, which are the logits.
   const Graph& graph() const { return graph_; }
   const NamedTensors& tensors() const { return tensors_; }
-  const std::vector<std::string>& logits() const { return logits_; }
+  // In the order that they run.
+  const std::vector<Layer>& layers() const { return layers_; }
+  bool gives_logits(const Layer& layer) const { return std::ranges::count(logits_, layer.conv->outputs[0]) > 0; }
 
   // The rest is for OpType::read_onnx.
   const OnnxIndex& file() const { return file_; }
@@ -27,6 +36,7 @@ class OnnxReader {
   Value input(const OnnxNode& node, size_t index = 0) { return value_of(node.inputs.at(index)); }
   // Gives a parameter of our `node` its value, which was read from `source`.
   void set(const OnnxNode& source, int node, ParameterRole role, HostTensor tensor);
+  void add_layer(const OnnxNode& conv, Value value) { layers_.push_back({&conv, value.node}); }
 
  private:
   void find_logits(const std::string& value, std::set<std::string>& seen);
@@ -37,6 +47,7 @@ class OnnxReader {
   Graph graph_;
   NamedTensors tensors_;
   std::vector<std::string> logits_;
+  std::vector<Layer> layers_;
   std::map<std::string, Value> values_;
 };
 

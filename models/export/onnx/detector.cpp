@@ -41,7 +41,7 @@ OnnxModel onnx_detector(const Graph& graph, const Weights& weights, const OnnxOp
   require(!options.nms || graph.head.type->needs_nms, "NMS is exported only for a head that needs it");
   OnnxModel model{.opset = options.opset,
                   .input = {"images", options.type(), input_shape(options)},
-                  .metadata = onnx_metadata(graph, options, weights.names)};
+                  .metadata = onnx_metadata(graph, weights, options)};
   OnnxGraph out(model, graph, weights.tensors, options);
   model.output = {"output0", options.type(), output_shape(out)};
   out.write_network(model.input.name);

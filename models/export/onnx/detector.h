@@ -10,6 +10,8 @@ namespace yolamp::models {
 // Resize and NonMaxSuppression as we use them came with opset 11.
 constexpr int kMinOpset = 11;
 constexpr int kMaxOpset = 22;
+// It brought a scale for each channel to DequantizeLinear.
+constexpr int kMinInt8Opset = 13;
 
 // The names of the OnnxCandidates in a file that selects its detections.
 constexpr std::string_view kCandidateBoxes = "boxes";
@@ -25,6 +27,7 @@ struct OnnxOptions {
   float confidence = 0.25F;
   float iou = 0.45F;
   int max_detections = 300;
+  bool int8 = false;  // the model is in fp32, and is quantized afterwards
 
   Shape images() const { return {batch, input.height, input.width, input.channels}; }
   OnnxType type() const { return half ? OnnxType::f16 : OnnxType::f32; }

@@ -1,8 +1,11 @@
 #include "models/export/onnx/metadata.h"
 
+#include <span>
+
 #include "common/error.h"
 #include "common/text.h"
 #include "common/version.h"
+#include "common/yaml.h"
 
 namespace yolamp::models {
 namespace {
@@ -36,22 +39,30 @@ std::string python_arguments(const OnnxOptions& options) {
   const std::string thresholds = options.nms ? fmt::format(", 'conf': {}, 'iou': {}, 'max_det': {}", options.confidence,
                                                            options.iou, options.max_detections)
                                              : "";
-  return fmt::format("{{'batch': {}, 'half': {}, 'dynamic': {}, 'simplify': False, 'opset': {}, 'nms': {}{}}}",
+  const char* bits = options.int8 ? ", 'quantize': 8" : options.half ? ", 'quantize': 16" : "";
+  return fmt::format("{{'batch': {}, 'half': {}, 'dynamic': {}, 'simplify': False, 'opset': {}, 'nms': {}{}{}}}",
                      options.batch, python_bool(options.half), python_bool(options.dynamic), options.opset,
-                     python_bool(options.nms), thresholds);
+                     python_bool(options.nms), thresholds, bits);
+}
+
+// "Detect" or "v10Detect", from the last row of the model YAML.
+std::string head_module_name(const Graph& graph, const Weights& weights) {
+  const Yaml architecture = Yaml::parse(weights.architecture, graph.name, ErrorKind::data);
+  return architecture.at("head").items().back().items().at(2).text();
 }
 
 }  // namespace
 
-std::map<std::string, std::string> onnx_metadata(const Graph& graph, const OnnxOptions& options,
-                                                 std::span<const std::string> names) {
+std::map<std::string, std::string> onnx_metadata(const Graph& graph, const Weights& weights,
+                                                 const OnnxOptions& options) {
   return {{"description", fmt::format("A YOLO detector, exported by yolamp {}", version())},
           {"task", "detect"},
+          {"head", head_module_name(graph, weights)},
           {"stride", std::to_string(graph.max_stride())},
           {"batch", std::to_string(options.batch)},
           {"channels", std::to_string(options.input.channels)},
           {"imgsz", fmt::format("[{}, {}]", options.input.height, options.input.width)},
-          {"names", python_names(names)},
+          {"names", python_names(weights.names)},
           {"args", python_arguments(options)},
           {"end2end", python_bool(!graph.head.type->needs_nms)}};
 }

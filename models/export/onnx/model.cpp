@@ -3,6 +3,7 @@
 #include <onnx.pb.h>
 
 #include <algorithm>
+#include <array>
 #include <climits>
 #include <cstring>
 
@@ -18,9 +19,37 @@ namespace {
 // That of the ONNX release which brought the opset. Runtimes refuse an IR version that is newer than they are.
 int ir_version(int opset) { return opset <= 11 ? 6 : opset <= 14 ? 7 : opset <= 18 ? 8 : opset <= 20 ? 9 : 10; }
 
-const ElementType& element_type(OnnxType type) {
-  require(type == OnnxType::f32 || type == OnnxType::f16 || type == OnnxType::i64, "an ONNX constant has a known type");
-  return *find_safetensors_type(type == OnnxType::f32 ? "F32" : type == OnnxType::f16 ? "F16" : "I64");
+template <class Integer>
+void store_integers(std::span<const float> values, char* bytes) {
+  const std::vector<Integer> integers(values.begin(), values.end());
+  std::memcpy(bytes, integers.data(), integers.size() * sizeof(Integer));
+}
+
+template <DType kType>
+void store_floats(std::span<const float> values, char* bytes) {
+  kernels::from_floats(values, kType, bytes);
+}
+
+struct Encoding {
+  OnnxType type;
+  std::string_view safetensors_name;
+  void (*store)(std::span<const float> values, char* bytes);
+
+  const ElementType& element() const { return *find_safetensors_type(safetensors_name); }
+};
+
+const Encoding& encoding_of(OnnxType type) {
+  static constexpr auto kEncodings = std::to_array<Encoding>({
+      {OnnxType::f32, "F32", store_floats<DType::f32>},
+      {OnnxType::f16, "F16", store_floats<DType::f16>},
+      {OnnxType::u8, "U8", store_integers<uint8_t>},
+      {OnnxType::i8, "I8", store_integers<int8_t>},
+      {OnnxType::i32, "I32", store_integers<int32_t>},
+      {OnnxType::i64, "I64", store_integers<int64_t>},
+  });
+  const auto* found = std::ranges::find(kEncodings, type, &Encoding::type);
+  require(found != kEncodings.end(), "an ONNX constant has a known type");
+  return *found;
 }
 
 void encode(const OnnxConstant& constant, onnx::TensorProto& proto) {
@@ -28,19 +57,14 @@ void encode(const OnnxConstant& constant, onnx::TensorProto& proto) {
   proto.set_data_type(static_cast<int>(constant.type));
   for (const int64_t size : constant.tensor.shape) proto.add_dims(size);
   std::string& bytes = *proto.mutable_raw_data();
-  bytes.resize(values.size() * element_type(constant.type).size);
-  if (values.empty()) return;
-  if (constant.type == OnnxType::i64) {
-    const Integers integers(values.begin(), values.end());
-    std::memcpy(bytes.data(), integers.data(), bytes.size());
-  } else {
-    kernels::from_floats(values, constant.type == OnnxType::f16 ? DType::f16 : DType::f32, bytes.data());
-  }
+  const Encoding& encoding = encoding_of(constant.type);
+  bytes.resize(values.size() * encoding.element().size);
+  if (!values.empty()) encoding.store(values, bytes.data());
 }
 
 OnnxConstant decode(const onnx::TensorProto& proto) {
   OnnxConstant constant{static_cast<OnnxType>(proto.data_type()), {{proto.dims().begin(), proto.dims().end()}, {}}};
-  const ElementType& type = element_type(constant.type);
+  const ElementType& type = encoding_of(constant.type).element();
   const std::optional<size_t> count = element_count(constant.tensor.shape);
   require(count && *count * type.size == proto.raw_data().size(), "an ONNX constant's bytes fill its shape");
   constant.tensor.values.resize(*count);

@@ -9,7 +9,7 @@
 namespace yolamp::models {
 
 // The values are those of TensorProto.DataType.
-enum class OnnxType { f32 = 1, i64 = 7, f16 = 10 };
+enum class OnnxType { f32 = 1, u8 = 2, i8 = 3, i32 = 6, i64 = 7, f16 = 10 };
 
 // Held as floats whatever its type, so integers must stay below 2^24.
 struct OnnxConstant {
@@ -26,6 +26,8 @@ struct OnnxNode {
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
   OnnxAttributes attributes;
+
+  bool operator==(const OnnxNode&) const = default;
 };
 
 // A size, or the name of one that is known only when the model runs.
