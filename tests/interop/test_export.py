@@ -4,12 +4,14 @@ import ast
 import functools
 import json
 import pickle
+import re
 import types
 
 import cv2
 import numpy as np
 import onnx
 import onnxruntime
+import openvino
 import pytest
 import torch
 import torchvision
@@ -24,6 +26,9 @@ from ultralytics.nn.tasks import DetectionModel
 from ultralytics.utils.ops import xywh2xyxy
 
 ALL_FAMILIES = ["yolov5n", *FAMILIES]
+# A family's model with only its people left.
+ONE_CLASS = "-one-class"
+ALL_MODELS = [*ALL_FAMILIES, *(family + ONE_CLASS for family in ALL_FAMILIES)]
 SIZE = (128, 160)
 
 
@@ -32,9 +37,30 @@ def folder(tmp_path_factory):
     return write_dataset(tmp_path_factory.mktemp("export") / "photos").parent
 
 
+def keep_people(path):
+    """They are the first of YOLOv5's 80 classes, and the second class of the other checkpoints."""
+    tensors = load_file(path)
+    for name, tensor in tensors.items():
+        if re.search(r"cv3\.\d\.2\.(weight|bias)$", name):
+            # The briefly trained checkpoints are not all sure of that class, so its logits are raised.
+            tensors[name] = tensor[1:2] + np.float32(3 if name.endswith("bias") else 0)
+        elif re.fullmatch(r"model\.24\.m\.\d\.(weight|bias)", name):
+            tensors[name] = tensor[np.arange(255) % 85 < 6]
+    with safe_open(path, "np") as file:
+        metadata = file.metadata() | {"names": '["person"]'}
+    metadata["architecture"] = re.sub(r"(?m)^nc: \d+", "nc: 1", metadata["architecture"])
+    save_file(tensors, path, metadata)
+    return path
+
+
 @pytest.fixture(scope="module")
-def weights(request, checkpoint):
+def weights(request, checkpoint, yolamp, folder):
+    @functools.cache
     def find(family):
+        if family.endswith(ONE_CLASS):
+            path = folder / f"{family}.safetensors"
+            yolamp("export", "--weights", find(family.removesuffix(ONE_CLASS)), "--output", path, "--imgsz", 64)
+            return keep_people(path)
         return request.getfixturevalue("shared") / "weights/yolov5n.pt" if family == "yolov5n" else checkpoint(family)
 
     return find
@@ -97,6 +123,7 @@ def assert_close(actual, expected, tolerance):
 
 
 def assert_agrees(family, output, rows, tolerance=1e-3):
+    family = family.removesuffix(ONE_CLASS)
     assert (rows[..., 4:5] * rows[..., 5:]).max() > 0.25  # the model sees something
     if family in END_TO_END:
         assert output.shape == (len(rows), 300, 6)
@@ -122,7 +149,7 @@ def assert_most_confident(found, rows, tolerance):
     assert_close(found[:, 4], scores[np.arange(len(found)), nearest], tolerance)
 
 
-@pytest.mark.parametrize("family", ALL_FAMILIES)
+@pytest.mark.parametrize("family", ALL_MODELS)
 def test_onnxruntime_agrees_with_the_default_export(export, ours, family):
     path = export(family, "--imgsz", *SIZE)
     model = onnx.load(path)
@@ -132,7 +159,7 @@ def test_onnxruntime_agrees_with_the_default_export(export, ours, family):
     assert_agrees(family, run_onnx(path, images), rows)
 
 
-@pytest.mark.parametrize("family", ALL_FAMILIES)
+@pytest.mark.parametrize("family", [*ALL_FAMILIES, "yolo26n" + ONE_CLASS])
 def test_a_dynamic_export_takes_any_batch_and_size(export, ours, family):
     for count, size in ((1, SIZE), (3, (160, 128)), (3, (128, 96))):  # the last has fewer than 300 rows
         images, rows = ours(family, count, size)
@@ -179,15 +206,56 @@ def test_nms_keeps_what_torchvision_keeps_in_each_image(export, ours, family, co
         assert not found[len(kept) :].any()
 
 
-@pytest.mark.parametrize("family", ["yolov5n", "yolov8n", "yolov9t", "yolo11n"])
+@pytest.mark.parametrize("family", ALL_MODELS)
 def test_the_systems_opencv_agrees(export, ours, program, tmp_path, family):
+    """OpenCV 4.6 has no TopK, so an end-to-end model needs the flag that the manual gives."""
     if not (BUILD / "tests/opencv_forward").exists():
         pytest.skip("OpenCV's dnn module was not found when the build was configured")
-    images, rows = ours(family, 1, SIZE)
+    flags = ["--no-end2end"] if family.removesuffix(ONE_CLASS) in END_TO_END else []
+    path = export(family, "--imgsz", *SIZE, *flags)
+    images, _ = ours(family, 1, SIZE)
     images.tofile(tmp_path / "input")
-    program("tests/opencv_forward")(export(family, "--imgsz", *SIZE), *SIZE, tmp_path / "input", tmp_path / "output")
-    shape = rows.shape if family == "yolov5n" else (1, -1, rows.shape[1])
-    assert_agrees(family, np.fromfile(tmp_path / "output", np.float32).reshape(shape), rows)
+    program("tests/opencv_forward")(path, *SIZE, tmp_path / "input", tmp_path / "output")
+    expected = run_onnx(path, images)
+    output = np.fromfile(tmp_path / "output", np.float32).reshape(expected.shape)
+    values = 2 if family.startswith("yolov5n") else 1  # the axis of a prediction's box and scores
+    for actual, wanted in zip(np.split(output, [4], values), np.split(expected, [4], values), strict=True):
+        assert_close(actual, wanted, 1e-3)
+
+
+def run_opencv(path, images):
+    net = cv2.dnn.readNetFromONNX(str(path))
+    net.setInput(images)
+    return net.forward()
+
+
+def run_openvino(path, images):
+    # It would otherwise take bf16 on a CPU that has it.
+    settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1}
+    return openvino.Core().compile_model(path, "CPU", settings)(images)[0].astype(np.float32)
+
+
+@pytest.mark.parametrize("family", ALL_MODELS)
+@pytest.mark.parametrize("run", [run_opencv, run_openvino])
+def test_other_runtimes_agree_with_the_default_export(export, ours, family, run):
+    images, rows = ours(family, 1, SIZE)
+    assert_agrees(family, run(export(family, "--imgsz", *SIZE), images), rows)
+
+
+@pytest.mark.parametrize("family", ["yolo26n", "yolo26n" + ONE_CLASS])
+def test_opencv_takes_as_many_detections_as_there_are_predictions(export, ours, family):
+    images, rows = ours(family, 1, SIZE)
+    output = run_opencv(export(family, "--imgsz", *SIZE, "--max-det", rows.shape[1]), images)
+    assert output.shape == (1, rows.shape[1], 6)
+    assert_agrees(family, output[:, :300], rows)
+
+
+def test_openvino_takes_nms_and_any_batch_and_size(export, ours):
+    path = export("yolov8n", "--imgsz", 64, "--nms", "--dynamic")
+    images, _ = ours("yolov8n", 3, (128, 96))
+    expected = run_onnx(path, images)
+    assert expected.any()
+    np.testing.assert_allclose(run_openvino(path, images), expected, atol=1e-2)
 
 
 @pytest.mark.parametrize(
@@ -223,11 +291,17 @@ def test_metadata_parses_as_python_to_what_was_given(yolamp, checkpoint, tmp_pat
     torch.save(saved, tmp_path / "named.pt")
     yolamp("export", "--weights", tmp_path / "named.pt", "--imgsz", 64, 96, "--batch-size", 2)
     metadata = onnxruntime.InferenceSession(tmp_path / "named.onnx").get_modelmeta().custom_metadata_map
-    assert metadata["task"] == "detect"
+    assert (metadata["task"], metadata["head"]) == ("detect", "Detect")
     arguments = {"batch": 2, "half": False, "dynamic": False, "simplify": False, "opset": 12, "nms": False}
     expected = {"names": dict(enumerate(names)), "stride": 32, "imgsz": [64, 96], "batch": 2, "channels": 3}
     expected |= {"args": arguments, "end2end": True}
     assert {key: ast.literal_eval(metadata[key]) for key in expected} == expected
+
+
+def test_metadata_has_the_head_and_the_precision_as_ultralytics_writes_them(export):
+    metadata = {entry.key: entry.value for entry in onnx.load(export("yolov10n", "--imgsz", *SIZE, "--half")).metadata_props}
+    assert metadata["head"] == "v10Detect"
+    assert ast.literal_eval(metadata["args"]).items() >= {"half": True, "quantize": 16}.items()
 
 
 @pytest.mark.parametrize("family, flags", [*((family, []) for family in FAMILIES), ("yolo11n", ["--half"])])
