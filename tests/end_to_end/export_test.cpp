@@ -68,9 +68,9 @@ TEST_F(ExportCommand, SaysThatUltralyticsMisreadsAnAnchorBasedFileWithoutNms) {
 }
 
 TEST_F(ExportCommand, CalibratesInt8OnTrainingImagesAndScoresAsValDoes) {
-  box_.write_boxes("boxes", 16);
+  box_.write_boxes("boxes", 128);
   box_.write("free.yaml", tiny_anchor_free(false));
-  const Words recipe{"--epochs", "100",   "--set",    "nbs=16", "--set",
+  const Words recipe{"--epochs", "25",    "--set",    "nbs=16", "--set",
                      "lr0=0.01", "--set", "mosaic=0", "--set",  "warmup_epochs=0"};
   ASSERT_TRUE(box_.run(Words{"train", "--cfg", "free.yaml", "--data", "boxes/data.yaml", "--imgsz", "64", "--device",
                              "cpu", "--noval", "--nosave", "--noplots", "--name", "run"} +
@@ -85,16 +85,15 @@ TEST_F(ExportCommand, CalibratesInt8OnTrainingImagesAndScoresAsValDoes) {
   const Outcome outcome = box_.run(command + Words{"--output", "first.onnx"});
   ASSERT_TRUE(outcome.ended(0));
   const auto result = nlohmann::json::parse(outcome.out);
-  EXPECT_EQ(result.at("calibration_images"), 16);
+  EXPECT_EQ(result.at("calibration_images"), 128);
   EXPECT_NEAR(result.at("map50_95").get<double>(), map, 1e-4);
-  // Over so few boxes, rounding moves the mAP by up to 0.04 either way. tests/interop measures the loss on real data.
-  EXPECT_NEAR(result.at("map50_95_int8").get<double>(), map, 0.1);
+  EXPECT_NEAR(result.at("map50_95_int8").get<double>(), map, 0.03);
   EXPECT_EQ(models::read_onnx(box_ / "first.onnx").opset, 13);
 
   ASSERT_TRUE(box_.run(command + Words{"--output", "again.onnx", "--workers", "0"}).ended(0));
   EXPECT_TRUE(box_.read("again.onnx") == box_.read("first.onnx"));
 
-  const Outcome few = box_.run(command + Words{"--output", "few.onnx", "--fraction", "0.125"});
+  const Outcome few = box_.run(command + Words{"--output", "few.onnx", "--fraction", "2"});
   ASSERT_TRUE(few.ended(0, {"Calibrating on 2 training images", "too narrow"}));
   EXPECT_FALSE(box_.read("few.onnx") == box_.read("first.onnx"));
 }

@@ -41,17 +41,16 @@ class SensitiveExport : public ::testing::TestWithParam<std::tuple<bool, bool>> 
   TemporaryFolder folder_;
 };
 
-TEST_P(SensitiveExport, IsWrittenThoughRoundingExceedsTheUsualLimit) {
-  const double usual = options_.half ? kHalfExportTolerance : kExportTolerance;
-  const ExportError error = write(onnx_detector(model_.graph, model_.weights, options_));
-  EXPECT_GT(error.largest(), usual);
+TEST_P(SensitiveExport, IsWrittenInFp32ThoughRoundingExceedsTheUsualLimit) {
+  const OnnxModel file = onnx_detector(model_.graph, model_.weights, options_);
+  if (options_.half) {
+    EXPECT_TRUE(fails_with([&] { write(file); }, ErrorKind::device, {"need more than fp16"}));
+    return;
+  }
+  const ExportError error = write(file);
+  EXPECT_GT(error.largest(), kExportTolerance);
   EXPECT_GT(error.limit, error.largest());
   EXPECT_TRUE(std::filesystem::exists(folder_ / "model.onnx"));
-
-  const ExportError state =
-      export_safetensors(*cpu_, model_.graph, model_.weights, options_.half, options_.images(), folder_ / "state");
-  EXPECT_EQ(state.largest() > usual, options_.half);
-  EXPECT_TRUE(std::filesystem::exists(folder_ / "state"));
 }
 
 TEST_P(SensitiveExport, RefusesOneWrongWeightInAnEarlyOrLateLayer) {

@@ -152,17 +152,6 @@ void warn_of_anchor_layout(const models::Head& head, const models::OnnxOptions& 
       "and then misread. For Ultralytics, export with --nms. YOLOv5's own scripts read the file as it is.");
 }
 
-void explain_large_error(const models::ExportError& error, bool half) {
-  if (half && error.largest() > models::kHalfExportTolerance) {
-    log::warn(
-        "These weights are sensitive to rounding, and fp16 changes their predictions by up to {:.2g}. Validate the "
-        "file before you rely on it, or export without --half.",
-        error.largest());
-  } else if (!half && error.largest() > models::kExportTolerance) {
-    log::info("These weights are sensitive to rounding, which explains an error of up to {:.2g}.", error.limit);
-  }
-}
-
 nlohmann::ordered_json export_json(const fs::path& path, const std::string& format, const models::ExportError& error) {
   return {{"output", path.string()},      {"format", format},
           {"max_error", error.largest()}, {"box_error", error.boxes},
@@ -204,7 +193,8 @@ Output run_export(const options::OptionValues& values) {
                                              models::onnx_detector(graph, model.weights, options), options, path)
                        : (format == "pt" ? models::export_torch : models::export_safetensors)(
                              *backend, graph, model.weights, options.half, options.images(), path);
-  explain_large_error(error, options.half);
+  if (!options.half && error.largest() > models::kExportTolerance)
+    log::info("These weights are sensitive to rounding, which explains an error of up to {:.2g}.", error.limit);
   return {fmt::format("Wrote {} ({}). Read back, it is within {:.1e} of the model.\n", path.string(),
                       format_bytes(fs::file_size(path)), error.largest()),
           json_text(export_json(path, format, error))};

@@ -69,13 +69,17 @@ ExportError prediction_error(Network& network, const Pictures& pictures, const H
 
 ExportError with_limit(ExportError error, const Reference& reference, const Pictures& pictures,
                        const HostTensor& expected) {
+  // In fp16, an error that rounding explains is still a loss that the user would not expect.
+  if (reference.is_half()) {
+    error.limit = kHalfExportTolerance;
+    return error;
+  }
   const auto distance = [&](Network& copy) {
     return std::vector{prediction_error(copy, pictures, expected).largest()};
   };
   // The noise of a whole network has a long tail, so one draw of it can be far too small.
   constexpr int kCopies = 8;
-  const double usual = reference.is_half() ? kHalfExportTolerance : kExportTolerance;
-  error.limit = reference.limits({error.largest()}, usual, kCopies, distance).front();
+  error.limit = reference.limits({error.largest()}, kExportTolerance, kCopies, distance).front();
   return error;
 }
 

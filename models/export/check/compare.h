@@ -8,6 +8,7 @@ namespace yolamp::models {
 
 // The limit of ExportError::largest() for a model that is not sensitive to rounding.
 constexpr double kExportTolerance = 1e-3;
+// In fp16, the limit for any model.
 constexpr double kHalfExportTolerance = 5e-2;
 
 // The largest differences. Infinite if the file gives a NaN.
