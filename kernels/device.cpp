@@ -48,12 +48,11 @@ DeviceSurvey survey_devices() {
 }
 
 void sort_by_idleness(std::vector<GpuInfo>& gpus) {
-  std::map<int, int> use;
+  std::map<int, double> use;
   for (const GpuInfo& gpu : gpus) {
     const std::optional<double> share = runtime_of(gpu).share_of_memory_in_use(gpu);
     if (!share && gpus.size() > 1) log::warn("The driver does not tell whether {} is idle.", short_name(gpu));
-    // In steps of 5%, so that ranks which ask a moment apart agree, and the driver's own memory does not count.
-    use[gpu.index] = static_cast<int>(share.value_or(1) * 20);
+    use[gpu.index] = share.value_or(1);
   }
   std::ranges::stable_sort(gpus, {}, [&](const GpuInfo& gpu) { return use.at(gpu.index); });
 }

@@ -5,6 +5,7 @@
 #include "common/resources.h"
 #include "kernels/discovery/choice.h"
 #include "kernels/discovery/idle.h"
+#include "trainer/distributed/agreement.h"
 
 namespace yolamp::distributed {
 namespace {
@@ -63,6 +64,16 @@ void require_own_cards(kernels::Ranks& ranks, const std::optional<kernels::GpuIn
   }
 }
 
+// Other jobs' memory changes all the time, so the ranks of a node take the order that the first of them finds.
+void sort_by_idleness_together(kernels::Ranks& ranks, std::span<const std::string> hosts,
+                               std::vector<kernels::GpuInfo>& gpus) {
+  kernels::sort_by_idleness(gpus);
+  std::string mine;
+  for (const kernels::GpuInfo& gpu : gpus) mine += gpu.uuid;
+  const std::string order = ranks.gather(mine).at(std::ranges::find(hosts, hosts[ranks.rank()]) - hosts.begin());
+  std::ranges::stable_sort(gpus, {}, [&](const kernels::GpuInfo& gpu) { return order.find(gpu.uuid); });
+}
+
 }  // namespace
 
 std::optional<kernels::GpuInfo> gpu_for(const std::string& device, LocalRank local,
@@ -77,12 +88,9 @@ std::optional<kernels::GpuInfo> gpu_for(const std::string& device, LocalRank loc
   // If no GPU is usable, all are kept, so that opening one reports the reason.
   if (std::ranges::any_of(gpus, &kernels::GpuInfo::usable))
     std::erase_if(gpus, [](const kernels::GpuInfo& gpu) { return !gpu.usable; });
-  if (requests.front().prefers_idle) {
-    if (requests.size() > 1 && gpus.size() < requests.size()) {
-      fail(ErrorKind::device, "--device {} asks for {} GPUs, and there are {}. {}", device, requests.size(),
-           gpus.size(), survey.problem);
-    }
-    kernels::sort_by_idleness(gpus);
+  if (requests.front().prefers_idle && requests.size() > 1 && gpus.size() < requests.size()) {
+    fail(ErrorKind::device, "--device {} asks for {} GPUs, and there are {}. {}", device, requests.size(), gpus.size(),
+         survey.problem);
   }
   if (gpus.empty()) return std::nullopt;
   // If the launcher shows each task only its own GPUs, this rank sees fewer GPUs than the node has ranks.
@@ -106,8 +114,10 @@ std::string assign_resources(kernels::Ranks& ranks, std::span<const std::string>
                         static_cast<int>(std::ranges::count(hosts, host))};
   const std::vector<kernels::DeviceRequest> requests = kernels::parse_devices(device);
   const bool cpu = requests.front().kind == kernels::DeviceRequest::Kind::cpu;
-  const std::optional<kernels::GpuInfo> gpu =
-      gpu_for(device, local, cpu ? kernels::DeviceSurvey{} : kernels::survey_devices());
+  kernels::DeviceSurvey survey = cpu ? kernels::DeviceSurvey{} : kernels::survey_devices();
+  if (least_of(ranks, static_cast<int>(requests.front().prefers_idle)) == 1)
+    sort_by_idleness_together(ranks, hosts, survey.gpus);
+  const std::optional<kernels::GpuInfo> gpu = gpu_for(device, local, survey);
   require_own_cards(ranks, gpu, hosts);
   require_own_gpus(ranks.gather(gpu ? gpu->uuid : ""), hosts);
   if (std::ssize(requests) > local.count)

@@ -29,7 +29,7 @@ TEST_F(SimulatedGpus, TwoFollowOneWithoutAnchors) {
 TEST_F(SimulatedGpus, IdleOnesAreChosenWithoutTouchingTheOthers) {
   const std::string machine =
       "{driver: 13, gpus: [{name: Taken, sm: 89, memory_gib: 80, memory_in_use_gib: 30, off_limits: true}, "
-      "{name: Shared, sm: 89, memory_gib: 12, memory_in_use_gib: 2}, {name: Free, sm: 89, memory_gib: 12}]}";
+      "{name: Shared, sm: 89, memory_gib: 80, memory_in_use_gib: 2}, {name: Free, sm: 89, memory_gib: 12}]}";
   const Words line{"train", "model=tiny.yaml", "data=boxes", "imgsz=64", "epochs=1", "amp=False", "plots=False"};
   EXPECT_TRUE(on(machine, line + Words{"device=-1", "--no-self-check"}).ended(0, {"GPU 2 (Free"}));
   EXPECT_TRUE(on(machine, line + Words{"device=[-1,-1]", "--no-self-check"})
