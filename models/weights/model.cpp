@@ -50,10 +50,15 @@ void log_transfer(const Transfer& result, const std::string& source, const Graph
   }
 }
 
-// Tensors compute what they learned only with the SPPF that they were trained in, so they bring it to another YAML.
+// Tensors compute what they learned only with the SPPF that they were trained in, so they bring it to another YAML. One
+// that is as its own row would be built today stays behind, so that a YOLO26 which starts from a YOLO11 is a YOLO26.
 SppfActivations sppf_trained_with(const ModelSource& source) {
   if (source.weights.architecture.empty()) return {};
-  return sppf_activations(Yaml::parse(source.weights.architecture, source.weights_path, ErrorKind::data));
+  const Yaml root = Yaml::parse(source.weights.architecture, source.weights_path, ErrorKind::data);
+  const SppfActivations usual = new_sppf_activations(root);
+  SppfActivations activations = sppf_activations(root);
+  std::erase_if(activations, [&](const auto& layer) { return layer.second == usual.at(layer.first); });
+  return activations;
 }
 
 GraphOptions options_of(const ModelSource& source) {

@@ -81,6 +81,15 @@ TEST_F(Families, WeightsBringTheirSppfsActivationToAnotherCfg) {
   EXPECT_TRUE(contains(weights("new").architecture, {"sppf_activation: true"}));
 }
 
+TEST_F(Families, AnSppfWithAShortcutTakesNoActivationFromAPlainOne) {
+  std::string plain = tiny_anchor_free(false);
+  write("plain.yaml", plain.replace(plain.find("3, 3, true"), 10, "3"));
+  train("plain", {"--cfg", "plain.yaml"});
+  ASSERT_TRUE(contains(weights("plain").architecture, {"sppf_activation: true"}));
+  train("new", {"--cfg", "free.yaml", "--weights", folder("plain") / "weights/last.safetensors"});
+  EXPECT_EQ(weights("new").architecture, read("free.yaml"));
+}
+
 TEST_F(Families, ExportWarnsOfTheActivationThatAStateDictCannotCarry) {
   for (const std::string arguments : {"32, 3", "32, 3, 3, true"}) {
     for (const bool activated : {false, true}) {
