@@ -106,7 +106,7 @@ ExportError export_safetensors(Backend& backend, const Graph& graph, const Weigh
 }
 
 ExportError export_torch(Backend& backend, const Graph& graph, const Weights& weights, bool half, const Shape& images,
-                         const fs::path& path) {
+                         const std::string& data, const fs::path& path) {
   if (is_foreign_archive(path)) {
     fail(ErrorKind::usage, "{}: another program saved this file, and it would be lost. Name another with --output.",
          path.string());
@@ -116,7 +116,7 @@ ExportError export_torch(Backend& backend, const Graph& graph, const Weights& we
       require_half_range(graph, parameter.name, weights.tensors.at(parameter.name));
   }
   const Draft draft(path);
-  write_torch_checkpoint(draft.path(), graph, weights, half);
+  write_torch_checkpoint(draft.path(), graph, weights, half, data);
   warn_if_rebuilt_differently(graph, weights);
   return draft.publish(weights_error(backend, graph, weights.tensors, read_weights(draft.path()), half, images), half);
 }

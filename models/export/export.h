@@ -22,6 +22,6 @@ ExportError export_safetensors(Backend& backend, const Graph& graph, const Weigh
 
 // A .pt file for Ultralytics or YOLOv5. It does not replace a checkpoint that another program saved.
 ExportError export_torch(Backend& backend, const Graph& graph, const Weights& weights, bool half, const Shape& images,
-                         const std::filesystem::path& path);
+                         const std::string& data, const std::filesystem::path& path);
 
 }  // namespace yolamp::models

@@ -49,6 +49,8 @@ std::string_view known_sha256(std::string_view name) {
 
 std::string how_to_get(const fs::path& missing) {
   const std::string name = missing.filename().string();
+  if (const fs::path ours = fs::path(missing).replace_extension("safetensors"); is_present(ours))
+    return fmt::format("A run writes its .pt files when it finishes. Until then, use {}.", ours.string());
   const bool is_bare = !missing.has_parent_path();
   if (find_published(name) != nullptr || (is_bare && is_weights_name(name) && !weights_mirror().empty())) {
     return fmt::format("To get it, {}run: yolamp download {}", is_bare ? "" : "give its name without a folder, and ",

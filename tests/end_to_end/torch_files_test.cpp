@@ -77,6 +77,16 @@ TEST_F(TorchFiles, ExportWritesTheSameBytesAndLosesNoFile) {
   EXPECT_EQ(read("theirs.pt"), theirs);
 }
 
+TEST_F(TorchFiles, ARunSetsAsideAnotherProgramsFile) {
+  train("a");
+  std::filesystem::remove(path() / best_copy_);
+  torch_files::write_archive(path() / best_copy_, torch_files::records(torch_files::whole_checkpoint()));
+  const std::string theirs = read(best_copy_);
+  EXPECT_TRUE(run({"train", "--resume", folder("a"), "--epochs", "3"}).ended(0, {"kept as best.replaced.pt"}));
+  EXPECT_TRUE(read(folder("a") / "weights/best.replaced.pt") == theirs);
+  expect_copies("a");
+}
+
 TEST_F(TorchFiles, HalfStoresTheLearnedTensorsInFp16) {
   train("a");
   ASSERT_TRUE(run_export({best_, "--output", "half.pt", "--half"}).ended(0));

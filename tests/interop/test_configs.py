@@ -40,7 +40,7 @@ def test_every_key_of_default_yaml_is_known_in_every_mode(yolamp, release, photo
 def test_a_runs_args_yaml_repeats_it_in_a_new_folder(yolamp, release, photos, tmp_path, version):
     release(version)(WRITE_ARGS, photos / "data.yaml", tmp_path / "out", cwd=tmp_path)
     result = yolamp("train", "--config", tmp_path / "out/theirs/args.yaml", "--seed", 5, "--json", cwd=tmp_path)
-    assert "ignores lr0=0.03" in result.stderr
+    assert "lr0=0.03 is ignored" in result.stderr
     assert json.loads(result.stdout)["batch_size"] == 3
     options = saved(tmp_path / "out/theirs2", "opt.yaml")
     assert (options["seed"], options["imgsz"], options["freeze"]) == (5, 64, [0, 2])

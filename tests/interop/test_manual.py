@@ -71,4 +71,5 @@ def test_every_command_on_the_page_works(yolamp, checkpoint, folder, tmp_path, m
         assert (folder / made).exists()
 
     (script,) = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
-    subprocess.run([sys.executable, "-c", script + "assert len(results) == 4"], cwd=folder, check=True)
+    checks = "assert len(results) == 4 and metrics.nt_per_class.sum() == 14"
+    subprocess.run([sys.executable, "-c", script + checks], cwd=folder, check=True)

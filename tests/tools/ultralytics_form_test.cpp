@@ -48,6 +48,7 @@ TEST_F(UltralyticsForm, TheModeMayBeAWordAKeyOrInTheFile) {
   EXPECT_EQ(command({"predict", "--json", "model=a.pt"}), "detect");
   EXPECT_EQ(command({"detect", "source=a.jpg"}), "detect");
   EXPECT_EQ(command({cfg("mode: val")}), "val");
+  EXPECT_EQ(command({"detect", cfg("mode: train"), "source=a.jpg"}), "detect");
   EXPECT_EQ(command({"train", cfg("mode: val")}), "train");
   EXPECT_TRUE(is_refused({"mode=track"}, {"mode=track is not supported"}));
   EXPECT_TRUE(is_refused({"classify"}, {"task=classify is not supported"}));
@@ -82,6 +83,7 @@ TEST_F(UltralyticsForm, MistakesAreNamed) {
   EXPECT_TRUE(is_refused({"epocs=3"}, {"epocs", "Did you mean 'epochs'?"}));
   EXPECT_TRUE(is_refused({"batch_size=3"}, {"Did you mean 'batch'?"}));
   EXPECT_TRUE(is_refused({cfg("mode: train\nimgsiz: 3")}, {"args.yaml:2: imgsiz", "Did you mean 'imgsz'?"}));
+  EXPECT_TRUE(is_refused({"device=[0,-1]"}, {"only indices, or only -1"}));
   EXPECT_TRUE(is_refused({"epochs"}, {"epochs needs a value"}));
   EXPECT_TRUE(is_refused({"rect=maybe"}, {"rect must be True or False"}));
   EXPECT_TRUE(is_refused({"classes=[0,1"}, {"not closed"}));
@@ -91,9 +93,9 @@ TEST_F(UltralyticsForm, MistakesAreNamed) {
 TEST_F(UltralyticsForm, AnUnsupportedKeyMayHaveOnlyItsDefault) {
   EXPECT_EQ(training({"cutmix=0.0", "augment=False", "distill_model=None", "workspace=4"}).to_yaml(),
             training({}).to_yaml());
-  EXPECT_TRUE(is_refused({"cutmix=0.2"}, {"cutmix=0.2 is not supported", "give cutmix=0"}));
-  EXPECT_TRUE(is_refused({cfg("task: detect\naugment: true")}, {"args.yaml:2: augment=true is not supported"}));
-  EXPECT_NO_THROW(training({cfg("task: detect\naugment: true"), "augment=False"}));
+  EXPECT_TRUE(is_refused({"cutmix=0.2", "bgr=1"}, {"cutmix=0.2 is not supported", "give cutmix=0", "bgr=1"}));
+  EXPECT_TRUE(is_refused({cfg("task: detect\ncls_pw: 0.5")}, {"args.yaml:2: cls_pw=0.5 is not supported"}));
+  EXPECT_NO_THROW(training({cfg("task: detect\ncls_pw: 0.5"), "cls_pw=0"}));
   EXPECT_NO_THROW(typed({"val", cfg("mode: train\ncutmix: 0.2")}));
 }
 
@@ -116,15 +118,12 @@ TEST_F(UltralyticsForm, AFileForConfigLeavesOurDefaultsInForce) {
 }
 
 TEST_F(UltralyticsForm, TheRunOfAnArgsYamlIsNotReplaced) {
-  const std::string file = cfg("mode: train\nname: train\nexist_ok: true\nsave_dir: /data/runs/detect/train");
-  EXPECT_FALSE(training({file}).flag("exist_ok"));
+  const std::string file =
+      cfg("mode: train\nname: train\nexist_ok: true\nresume: /data/runs/detect/train/weights/last.pt\nsave_dir: "
+          "/data/runs/detect/train");
+  EXPECT_EQ(shown(training({file}), {"exist_ok", "resume"}), "exist_ok= resume=");
   EXPECT_TRUE(training({file, "exist_ok=True"}).flag("exist_ok"));
   EXPECT_EQ(shown(training({"save_dir=out/a/"}), {"project", "name", "exist_ok"}), "project=out name=a exist_ok=true");
-}
-
-TEST_F(UltralyticsForm, TheAutomaticOptimizerIgnoresGivenRates) {
-  EXPECT_EQ(training({"lr0=0.01", "momentum=0.8", "lrf=0.1"}).text("set"), "lrf=0.1");
-  EXPECT_EQ(training({"lr0=0.01", "optimizer=AdamW"}).text("set"), "lr0=0.01");
 }
 
 TEST_F(UltralyticsForm, NmsAndEnd2endChooseTheHead) {
@@ -147,9 +146,12 @@ TEST_F(UltralyticsForm, ModelPretrainedAndResumeAreReadTogether) {
   };
   EXPECT_EQ(start({"model=a.pt"}), "cfg= weights=a.pt resume=");
   EXPECT_EQ(start({"pretrained=a.pt"}), "cfg=yolo11n.yaml weights=a.pt resume=");
-  EXPECT_EQ(start({"model=yolov8s.pt", "pretrained=False"}), "cfg=yolov8s weights= resume=");
+  EXPECT_EQ(start({"model=yolov8s.pt", "pretrained=False"}), "cfg=yolov8s.yaml weights= resume=");
   EXPECT_EQ(start({"model=yolov5n.yaml"}), "cfg=yolov5nu.yaml weights= resume=");
   EXPECT_EQ(start({"resume", "model=run/weights/last.pt"}), "cfg= weights= resume=run/weights/last.pt");
+  EXPECT_EQ(start({"resume", "model=other.pt"}), "cfg= weights=other.pt resume=newest");
+  EXPECT_EQ(start({cfg("mode: train\npretrained: a.pt"), "model=b.pt"}), "cfg= weights=b.pt resume=");
+  EXPECT_EQ(start({"model=a.pt", "--cfg", "yolo11s"}), "cfg=yolo11s weights=a.pt resume=");
   EXPECT_EQ(start({"resume=auto"}), "cfg=yolo11n.yaml weights= resume=auto");
   const options::OptionValues newest = typed({"train", "resume"});
   EXPECT_EQ(shown(newest, {"resume", "project"}), "resume=newest project=runs/detect");

@@ -38,6 +38,38 @@ TEST_F(UltralyticsRuns, FineTuningKeepsTheTrainedSizeAndAResumeItsOptions) {
                   .ended(0, {"Resuming at epoch 1"}));
 }
 
+TEST_F(UltralyticsRuns, AStoppedRunIsResumedByItsLastPtAndNoOtherRunIs) {
+  const std::string weights = "runs/detect/train/weights/";
+  ASSERT_TRUE(
+      signal_when("TERM", "test -e " + weights + "last.safetensors", line({"epochs=100000", "patience=0"})).ended(75));
+  EXPECT_TRUE(run({"yolamp", "val", "model=" + weights + "best.pt"}).ended(3, {"Until then, use", "best.safetensors"}));
+  EXPECT_TRUE(run({"train", "resume", "model=other.pt"}).ended(2, {"cannot change when a run is resumed"}));
+  const Words resume{"train", "resume", "model=" + weights + "last.pt"};
+  EXPECT_TRUE(run(resume + Words{"time=1e-9"}).ended(2, {"the length of the whole run"}));
+  EXPECT_TRUE(
+      signal_when("TERM", "grep -q Resuming runs/detect/train/train.log", resume).ended(75, {"Resuming at epoch"}));
+
+  write("theirs/args.yaml", "mode: train");
+  write("theirs/weights/last.pt", "");
+  EXPECT_TRUE(run({"train", "resume", "model=theirs/weights/last.pt"}).ended(2, {"Ultralytics began this run"}));
+}
+
+TEST_F(UltralyticsRuns, ValFindsTheDataOfTheRun) {
+  ASSERT_TRUE(run(line({})).ended(0));
+  const Outcome scored = run({"yolamp", "val", "model=runs/detect/train/weights/best.pt", "device=cpu", "--json"});
+  ASSERT_TRUE(scored.ended(0));
+  EXPECT_EQ(nlohmann::json::parse(scored.out).at("boxes"), 9);
+}
+
+TEST_F(UltralyticsRuns, ARateIsIgnoredOnlyIfTheOptimizerIsReallyChosen) {
+  write("tuned.yaml", "lr0: 0.02");
+  EXPECT_TRUE(
+      run(line({"name=auto", "momentum=0.8", "--hyp", "tuned.yaml"})).ended(0, {"ignores lr0=0.02, momentum=0.8"}));
+  EXPECT_TRUE(contains(read("runs/detect/auto/hyp.yaml"), {"lr0: 0.001667\n"}));
+  EXPECT_TRUE(run(line({"name=anchors", "model=tiny.yaml", "lr0=0.02", "box=7.5"})).ended(0, {"box 7.5 looks like"}));
+  EXPECT_TRUE(contains(read("runs/detect/anchors/hyp.yaml"), {"lr0: 0.02\n"}));
+}
+
 TEST_F(UltralyticsRuns, ATimedRunFinishesAndIsNotStartedAgain) {
   const Words timed{"time=0.0005", "epochs=1",   "optimizer=SGD", "warmup_epochs=0",
                     "lrf=0",       "patience=0", "resume=auto"};

@@ -5,9 +5,11 @@
 
 #include "common/configs.h"
 #include "common/files.h"
+#include "common/log.h"
 #include "common/text.h"
 #include "models/weights/weights_file.h"
 #include "tools/cli/ultralytics_keys.h"
+#include "trainer/run/run_data.h"
 
 namespace yolamp::tools::ultralytics {
 namespace {
@@ -64,8 +66,7 @@ void require_detection(const Settings& settings) {
 
 const ModeRow& mode_of(const Settings& settings) {
   const auto mode = settings.find("mode");
-  // Our own name for predict is also their name for the task.
-  const std::string name = mode != settings.end() ? mode->second.text() : settings.contains("source") ? "predict" : "";
+  const std::string name = mode != settings.end() ? mode->second.text() : "";
   const auto* row = std::ranges::find(kModeRows, name, &ModeRow::name);
   if (row != kModeRows.end()) return *row;
   fail(ErrorKind::usage, "{} Give train, val, predict or export.",
@@ -106,7 +107,6 @@ void fill_hyperparameters(options::OptionValues& values, Translation& translatio
       return entry.second.origin == Origin::file && file.find(entry.first) != nullptr;
     });
   }
-  if (lower_case(values.text("optimizer")) == "auto") drop_rates_of_auto_optimizer(translation);
   std::vector<std::string> assignments;
   for (const auto& [key, setting] : translation.hyperparameters) {
     if (!setting.is_none()) assignments.push_back(fmt::format("{}={}", key, setting.text()));
@@ -116,18 +116,28 @@ void fill_hyperparameters(options::OptionValues& values, Translation& translatio
   values.set("set", std::move(assignments), "--set");
 }
 
-void fill(options::OptionValues& values, Settings settings, Mode mode) {
+// The automatic optimizer of the run that wrote a file ignored these. A rate among our own flags still counts.
+void drop_rates(Translation& translation) {
+  for (const char* key : {"lr0", "momentum", "warmup_bias_lr"}) {
+    if (const auto entry = translation.hyperparameters.extract(key))
+      log::warn("{}={} is ignored, since the optimizer is auto.", entry.mapped().where, entry.mapped().text());
+  }
+}
+
+// Sets all but the hyperparameters, which are left in the result.
+Translation fill(options::OptionValues& values, Settings& settings, Mode mode) {
   require_detection(settings);
-  // Together these two are the model, so a flag for either replaces it.
+  // Together these two are the model, so a flag for either replaces a model that was not typed.
   if (values.is_set("weights") || values.is_set("cfg")) {
-    settings.erase("model");
-    settings.erase("pretrained");
+    std::erase_if(settings, [](const auto& entry) {
+      return (entry.first == "model" || entry.first == "pretrained") && entry.second.origin != Origin::typed;
+    });
   }
   Translation translation = translate(settings, mode);
   for (auto& [key, option] : translation.options) {
     if (!values.is_set(key)) values.set(key, std::move(option.words), std::move(option.where));
   }
-  if (mode == kTrain) fill_hyperparameters(values, translation);
+  return translation;
 }
 
 const ModeRow& mode_of_command(std::string_view command) {
@@ -153,6 +163,9 @@ std::optional<CommandLine> read_command_line(std::span<const std::string> argume
   const std::vector<std::string> words = leading_words(arguments, line.flags);
   if (!is_their_form(words)) return std::nullopt;
   add_typed_words(line.settings, words);
+  // Our own name for predict is also their name for the task.
+  if (line.settings.contains("source") && !line.settings.contains("mode"))
+    assign(line.settings, "mode=predict", Origin::typed);
   if (const auto cfg = line.settings.find("cfg"); cfg != line.settings.end() && !cfg->second.is_none())
     add_from_file(line.settings, Yaml::load(cfg->second.text(), ErrorKind::usage));
   line.command = mode_of(line.settings).command;
@@ -169,10 +182,14 @@ void fill_from_command_line(options::OptionValues& values, CommandLine line, std
   const ModeRow& mode = mode_of_command(line.command);
   const bool resumes = mode.mode == kTrain && resumes_a_run(line.settings, values);
   add_defaults(line.settings, mode, resumes);
-  fill(values, std::move(line.settings), mode.mode);
+  Translation translation = fill(values, line.settings, mode.mode);
+  if (mode.mode == kTrain) fill_hyperparameters(values, translation);
   if (mode.mode != kExport && !values.is_set("name_separator")) values.set("name_separator", {"-"}, "name");
+  if (mode.mode == kVal && !values.is_set("data"))
+    values.set("data", {run::data_of_run(values.text("weights"))}, "data");
   if (mode.mode != kTrain || resumes) return;
 
+  values.set("auto_rates", {"true"}, "optimizer");
   if (!values.is_set("data"))
     fail(ErrorKind::usage, "train needs a data set, as in data=data.yaml. To try it out, give data=shapes.");
   // Their fine-tuning keeps the size that the weights were trained at.
@@ -185,7 +202,11 @@ void fill_from_command_line(options::OptionValues& values, CommandLine line, std
 void fill_from_config(options::OptionValues& values, std::string_view command, const Yaml& file) {
   Settings settings;
   add_from_file(settings, file);
-  fill(values, std::move(settings), mode_of_command(command).mode);
+  const Mode mode = mode_of_command(command).mode;
+  Translation translation = fill(values, settings, mode);
+  if (mode != kTrain) return;
+  if (lower_case(values.text("optimizer")) == "auto") drop_rates(translation);
+  fill_hyperparameters(values, translation);
 }
 
 }  // namespace yolamp::tools::ultralytics

@@ -115,7 +115,7 @@ constexpr std::array kKeyRows{
     honoured("max_det", kEvery, rule::max_det),
     honoured("agnostic_nms", kRunning, rule::flag),
     unsupported("agnostic_nms", kExport, "False", "an exported NMS keeps the classes apart"),
-    unsupported("augment", kRunning, "False", "there is no test-time augmentation"),
+    unsupported("augment", kVal | kPredict, "False", "there is no test-time augmentation"),
     honoured("save_json", kVal, rule::save_json),
     unsupported("save_json", kTrain, "False", "run val with it after training"),
     unsupported("save_hybrid", kScoring, "False", "labels are never mixed into predictions"),
@@ -177,32 +177,44 @@ constexpr std::array kKeyRows{
     without_meaning("auto_augment"),
     without_meaning("erasing"),
     without_meaning("crop_fraction"),
+    without_meaning("stream"),
     without_meaning("stream_buffer"),
     without_meaning("tracker"),
     without_meaning("dis"),
     without_meaning("label_smoothing"),
 };
 
+// YOLOv5's names and our own, with what Ultralytics' form has in their place.
+constexpr auto kOtherNames = std::to_array<std::pair<std::string_view, std::string_view>>({{"img", "imgsz"},
+                                                                                           {"img_size", "imgsz"},
+                                                                                           {"batch_size", "batch"},
+                                                                                           {"weights", "model"},
+                                                                                           {"hyp", "--hyp"},
+                                                                                           {"lr", "lr0"}});
+
 void require_known(const Setting& setting) {
   if (std::ranges::count(kKeyRows, setting.key, &KeyRow::name) > 0) return;
   std::vector<std::string> names;
   names.reserve(kKeyRows.size());
   for (const KeyRow& row : kKeyRows) names.emplace_back(row.name);
-  // The flag --batch-size is easily taken for the key batch_size.
   std::string hint = did_you_mean(setting.key, names);
-  if (hint.empty()) hint = did_you_mean(setting.key.substr(0, setting.key.find_first_of("_-")), names);
-  fail(ErrorKind::usage, "{} is not one of Ultralytics' keys.{}", setting.where, hint);
+  for (const auto& [other, meant] : kOtherNames) {
+    if (setting.key == other) hint = fmt::format(" Did you mean '{}'?", meant);
+  }
+  fail(ErrorKind::usage, "{} is not one of Ultralytics' keys.{}{}", setting.where, hint,
+       setting.is_tuned ? " A file of yolamp's own options goes to --config." : "");
 }
 
-void require_default(const KeyRow& row, const Setting& setting) {
+// Adds a line to `refusals` unless the setting has its default.
+void check_default(const KeyRow& row, const Setting& setting, std::vector<std::string>& refusals) {
   if (setting.is_none() || setting.is(row.argument)) return;
   // The tuner gives every key that it searches a value, and its result should still be usable.
   if (setting.is_tuned) {
     log::warn("{}={} is ignored: {}.", setting.where, setting.text(), row.reason);
     return;
   }
-  fail(ErrorKind::usage, "{}={} is not supported: {}. To go on without it, give {}={}.", setting.where, setting.text(),
-       row.reason, row.name, row.argument);
+  refusals.push_back(fmt::format("{}={} is not supported: {}. To go on without it, give {}={}.", setting.where,
+                                 setting.text(), row.reason, row.name, row.argument));
 }
 
 }  // namespace
@@ -210,6 +222,7 @@ void require_default(const KeyRow& row, const Setting& setting) {
 Translation translate(const Settings& settings, Mode mode) {
   for (const auto& [key, setting] : settings) require_known(setting);
   Translation translation{mode, settings};
+  std::vector<std::string> refusals;
   using enum Setting::Origin;
   // Several keys can set one option, so the strongest origin goes last.
   for (const Setting::Origin origin : {form_default, file, typed}) {
@@ -219,10 +232,11 @@ Translation translate(const Settings& settings, Mode mode) {
       if (row.rule != nullptr) {
         row.rule(translation, found->second, row.argument);
       } else {
-        require_default(row, found->second);
+        check_default(row, found->second, refusals);
       }
     }
   }
+  if (!refusals.empty()) fail(ErrorKind::usage, "{}", join(refusals, "\n"));
   return translation;
 }
 

@@ -86,7 +86,10 @@ void assign(Settings& settings, std::string_view assignment, Setting::Origin ori
 bool has_task_or_mode(const Yaml& file) { return file.find("task") != nullptr || file.find("mode") != nullptr; }
 
 void add_from_file(Settings& settings, const Yaml& file) {
+  const bool records_a_run = file.find("save_dir") != nullptr;
   for (const Yaml& key : file.keys()) {
+    // These held for the command that made the run, and to repeat them would replace it.
+    if (records_a_run && (key.text() == "save_dir" || key.text() == "exist_ok" || key.text() == "resume")) continue;
     Setting setting{.key = key.text(),
                     .origin = Setting::Origin::file,
                     .is_tuned = !has_task_or_mode(file),

@@ -40,17 +40,16 @@ std::string config_name(const fs::path& path) {
   return is_yolov5 && !is_present(path) ? stem + "u.yaml" : path.string();
 }
 
-// `resume model=RUN/weights/last.pt` names the run, and not weights to start from.
+// Returns whether the model names the run, as in `resume model=RUN/weights/last.pt`. Any other model is passed on, so
+// that a run which did not start from it is refused.
 bool translate_resume(Translation& to) {
   const Setting& resume = to.at("resume");
   if (resume.is_none() || resume.is("False")) return false;
   const Setting& model = to.at("model");
-  const bool names_a_run = resume.is("True") && fs::path(model.text()).parent_path().filename() == "weights";
-  const std::string what = names_a_run         ? model.text()
-                           : resume.is("True") ? std::string(run::kResumeNewest)
-                                               : resume.text();
-  to.set("resume", {what}, resume);
-  return what != "auto";
+  const bool is_in_a_run = !model.is_none() && fs::absolute(model.text()).parent_path().filename() == "weights";
+  const std::string named = is_in_a_run ? model.text() : std::string(run::kResumeNewest);
+  to.set("resume", {resume.is("True") ? named : resume.text()}, resume);
+  return is_in_a_run && !resume.is("auto");
 }
 
 }  // namespace
@@ -115,6 +114,9 @@ void rule::cache(Translation& to, const Setting& setting, std::string_view argum
 
 void rule::device(Translation& to, const Setting& setting, std::string_view argument) {
   std::vector<std::string> devices = number_words(setting);
+  const auto idle = std::ranges::count(devices, "-1");
+  if (idle > 0 && idle < std::ssize(devices))
+    fail(ErrorKind::usage, "{}={} is not supported: give only indices, or only -1.", setting.where, setting.text());
   std::ranges::replace(devices, "-1", "idle");
   if (!devices.empty()) to.set(argument, {join(devices, ",")}, setting);
 }
@@ -211,15 +213,17 @@ void rule::model(Translation& to, const Setting& /*setting*/, std::string_view /
     return;
   }
   if (translate_resume(to)) return;
-  const bool names_weights = !pretrained.is_none() && !pretrained.is("True") && !pretrained.is("False");
+  const bool is_overridden = !is_yaml(path) && pretrained.origin < model.origin;
+  const bool names_weights =
+      !is_overridden && !pretrained.is_none() && !pretrained.is("True") && !pretrained.is("False");
   if (names_weights) to.set("weights", {pretrained.text()}, pretrained);
   if (path.empty() || (names_weights && (model.origin == Setting::Origin::form_default || path == pretrained.text())))
     return;
   if (is_yaml(path)) {
     to.set("cfg", {config_name(path)}, model);
-  } else if (names_weights || pretrained.is("False")) {
+  } else if (names_weights || (!is_overridden && pretrained.is("False"))) {
     // Only the architecture of the weights is wanted.
-    to.set("cfg", {path.stem().string()}, model);
+    to.set("cfg", {path.stem().string() + ".yaml"}, model);
   } else {
     to.set("weights", {path.string()}, model);
   }
@@ -231,12 +235,9 @@ void rule::multi_scale(Translation& to, const Setting& setting, std::string_view
   if (is_range && !setting.is("0")) number(to, setting, "multi_scale_range");
 }
 
-// In a file, this records where a run went. That run must not be replaced, even if it had exist_ok.
 void rule::save_dir(Translation& to, const Setting& setting, std::string_view /*argument*/) {
   if (setting.is_none()) return;
-  const bool is_typed = setting.origin == Setting::Origin::typed;
-  to.set_flag("exist_ok", is_typed, setting);
-  if (!is_typed) return;
+  to.set_flag("exist_ok", true, setting);
   const fs::path folder = (fs::path(".") / setting.text() / "").lexically_normal().parent_path();
   to.set("project", {folder.has_parent_path() ? folder.parent_path().string() : "."}, setting);
   to.set("name", {folder.filename().string()}, setting);
@@ -252,18 +253,6 @@ void rule::source(Translation& to, const Setting& setting, std::string_view argu
 
 void rule::time(Translation& to, const Setting& setting, std::string_view argument) {
   if (!setting.is("0")) number(to, setting, argument);
-}
-
-void drop_rates_of_auto_optimizer(Translation& to) {
-  std::vector<std::string> dropped;
-  for (const char* key : {"lr0", "momentum", "warmup_bias_lr"}) {
-    if (const auto entry = to.hyperparameters.extract(key))
-      dropped.push_back(fmt::format("{}={}", key, entry.mapped().text()));
-  }
-  if (dropped.empty()) return;
-  log::warn(
-      "optimizer=auto chooses its own rates, and ignores {}. To use them, name an optimizer, such as optimizer=AdamW.",
-      join(dropped));
 }
 
 }  // namespace yolamp::tools::ultralytics

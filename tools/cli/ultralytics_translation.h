@@ -47,7 +47,4 @@ Rule amp, batch, cache, device, end2end, format, freeze, half, imgsz, int8, max_
 
 }  // namespace rule
 
-// Ultralytics' automatic optimizer sets the rates itself, so this removes those that were given.
-void drop_rates_of_auto_optimizer(Translation& to);
-
 }  // namespace yolamp::tools::ultralytics

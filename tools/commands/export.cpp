@@ -11,6 +11,7 @@
 #include "tools/commands/commands.h"
 #include "trainer/evaluation/int8_export.h"
 #include "trainer/options/shared_options.h"
+#include "trainer/run/run_data.h"
 #include "trainer/run/run_folder.h"
 #include "trainer/step/memory_budget.h"
 #include "trainer/tasks/policy.h"
@@ -188,11 +189,16 @@ Output run_export(const options::OptionValues& values) {
 
   if (path.has_parent_path()) make_folders(path.parent_path());
   if (int8) return int8_output(path, evaluation::export_int8(*backend, model, options, *int8, path));
-  const models::ExportError error =
-      format == "onnx" ? models::export_onnx(*backend, graph, model.weights.tensors,
-                                             models::onnx_detector(graph, model.weights, options), options, path)
-                       : (format == "pt" ? models::export_torch : models::export_safetensors)(
-                             *backend, graph, model.weights, options.half, options.images(), path);
+  models::ExportError error;
+  if (format == "onnx") {
+    error = models::export_onnx(*backend, graph, model.weights.tensors,
+                                models::onnx_detector(graph, model.weights, options), options, path);
+  } else if (format == "pt") {
+    error = models::export_torch(*backend, graph, model.weights, options.half, options.images(),
+                                 run::data_of_run(values.text("weights")), path);
+  } else {
+    error = models::export_safetensors(*backend, graph, model.weights, options.half, options.images(), path);
+  }
   if (!options.half && error.largest() > models::kExportTolerance)
     log::info("These weights are sensitive to rounding, which explains an error of up to {:.2g}.", error.limit);
   return {fmt::format("Wrote {} ({}). Read back, it is within {:.1e} of the model.\n", path.string(),

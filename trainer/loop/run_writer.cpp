@@ -18,7 +18,7 @@ bool has_begun(const run::RunState& state) { return state.epochs_done() > 0 || s
 
 void RunWriter::started(const run::RunState& state, int batches) {
   if (options_.seconds)
-    log::info("The run trains for {}, and its epochs are fitted to that.", format_duration(*options_.seconds));
+    log::info("The run trains for {}, whatever its number of epochs was set to.", format_duration(*options_.seconds));
   const std::string length = options_.seconds ? "the" : std::to_string(options_.epochs);
   log::info("{} {} epochs of {} batches of {} at {} pixels, with {} loader threads, into {}.",
             has_begun(state) ? fmt::format("Resuming at {} of", run::position_of(state)) : "Starting", length, batches,

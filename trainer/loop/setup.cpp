@@ -24,11 +24,13 @@ tasks::Hyperparameters requested_hyperparameters(const options::TrainOptions& op
                                      options.hyp_overrides);
 }
 
-void log_what_has_no_effect(const options::TrainOptions& options, const tasks::Hyperparameters& hyp) {
+void warn_of_hyperparameters(const options::TrainOptions& options, const tasks::Hyperparameters& hyp) {
   if (hyp.copy_paste > 0) log::warn("copy_paste is ignored: it needs segmentation masks.");
   if (hyp.cutmix > 0 || hyp.bgr > 0) log::warn("cutmix and bgr are ignored: yolamp lacks these two augmentations.");
   if (hyp.class_weight_power > 0)
     log::warn("cls_pw is ignored: yolamp does not weight the classes of an anchor-free model.");
+  if (hyp.keys == tasks::KeySet::yolov5 && hyp.box > 1)
+    log::warn("box {} looks like a gain for YOLOv8 and later. An anchor-based model's is about 0.05.", hyp.box);
   if (options.rect && hyp.mosaic > 0 && !options.image_weights) log::info("--rect turns off mosaic and shuffling.");
 }
 
@@ -105,7 +107,7 @@ models::Model Setup::new_model() {
   const tasks::TrainingPolicy& source_policy = tasks::policy_for(source);
   options::apply_policy_defaults(source_policy, values, options);
   hyp = requested_hyperparameters(options, tasks::default_hyperparameters(source_policy));
-  log_what_has_no_effect(options, hyp);
+  warn_of_hyperparameters(options, hyp);
   data::DatasetOptions names_only = options.dataset;
   names_only.train = names_only.val = false;
   models::Model started = models::starting_model(
@@ -134,13 +136,14 @@ void Setup::choose_batch_size() {
   budget.require_fit(models::Mode::training, precision, images, ranks.size());
 }
 
-// The choice changes only the defaults, so a rate that the user gave wins.
+// The choice changes only the defaults, so a rate that the user gave wins, unless --auto-rates says otherwise.
 void Setup::choose_optimizer() {
   tasks::Hyperparameters defaults = tasks::default_hyperparameters(policy);
   defaults.nbs = hyp.nbs;
   learner.optimizer = tasks::choose_optimizer(dataset, batch_size, options.epochs, defaults);
   options.optimizer = learner.optimizer;
   hyp = requested_hyperparameters(options, defaults);
+  if (options.auto_rates) tasks::restore_automatic_rates(hyp, defaults);
   const bool sgd = learner.optimizer == kernels::OptimizerKind::sgd;
   log::info("--optimizer auto chose {} for a {} run, with lr0 {} and momentum {}.", sgd ? "SGD" : "AdamW",
             sgd ? "long" : "short", hyp.lr0, hyp.momentum);

@@ -31,6 +31,7 @@ struct TrainOptions {
   InputSpec input;                // as asked for; Setup rounds it up to the stride
   uint64_t seed = 0;
   std::optional<kernels::OptimizerKind> optimizer;  // empty for auto
+  bool auto_rates = false;                          // the automatic optimizer ignores the rates that were given
   bool cosine = false;
   bool fit_short_run = false;
   int patience = 0;

@@ -5,6 +5,7 @@
 #include "common/files.h"
 #include "common/folders.h"
 #include "common/log.h"
+#include "common/progress.h"
 #include "common/retry.h"
 #include "trainer/options/train_options.h"
 #include "trainer/run/checkpoint.h"
@@ -39,7 +40,6 @@ constexpr auto kMayChange = std::to_array<std::string_view>({"data",
                                                              "rank_timeout",
                                                              "skip_bad",
                                                              "max_det",
-                                                             "no_end2end",
                                                              "accept_data_change",
                                                              "name_separator",
                                                              "hours"});
@@ -100,9 +100,17 @@ std::optional<RunFolder> find_run(const std::string& what, const options::Option
   }
   // The path may be the folder itself, a file in it, or a file in its weights/.
   fs::path folder = what;
+  // A run that has not finished has no last.pt yet, but that is the name by which Ultralytics' users know it.
+  if (!surely_exists(folder) && folder.extension() == ".pt") folder.replace_extension("safetensors");
   if (!surely_exists(folder)) fail(ErrorKind::usage, "--resume {}: no such file or folder.", what);
   if (!is_folder(folder)) folder = fs::absolute(folder).parent_path();
   if (folder.filename() == "weights" && !has_checkpoint(folder)) folder = folder.parent_path();
+  if (!has_checkpoint(folder) && is_present(folder / "args.yaml")) {
+    fail(ErrorKind::usage,
+         "{}: Ultralytics began this run, and yolamp cannot resume it. Leave out resume, to start a new run from its "
+         "weights.",
+         folder.string());
+  }
   if (!has_checkpoint(folder)) {
     fail(ErrorKind::usage, "--resume {}: there is no {}. To start a new run from a weights file, use --weights.", what,
          RunFolder(folder).checkpoint().string());
@@ -170,6 +178,11 @@ void adopt_saved_options(options::OptionValues& values, const RunState& state, c
          "a new run with --weights {}.",
          spec.flag(), folder.path().string(), saved.text(spec.key), values.text(spec.key),
          folder.weights("last").string());
+  }
+  if (values.flag("hours") && values.words("hours") != saved.words("hours") &&
+      3600 * values.number("hours", 0, 1e6) <= state.seconds()) {
+    fail(ErrorKind::usage, "--hours {} is the length of the whole run, and {} has trained for {} already.",
+         values.text("hours"), folder.path().string(), format_duration(state.seconds()));
   }
   values.fill_from(yaml);
   if (values.integer("epochs", 1, 1 << 30) < saved.integer("epochs", 1, 1 << 30)) {

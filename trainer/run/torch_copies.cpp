@@ -1,11 +1,13 @@
 #include "trainer/run/torch_copies.h"
 
+#include "common/files.h"
 #include "common/folders.h"
 #include "common/log.h"
 #include "common/shell.h"
 #include "models/export/torch/archive.h"
 #include "models/export/torch/checkpoint.h"
 #include "models/weights/model.h"
+#include "trainer/run/run_data.h"
 
 namespace yolamp::run {
 namespace fs = std::filesystem;
@@ -23,7 +25,12 @@ void write_torch_copy(const fs::path& weights, CopyWhen when) {
   try {
     if (!is_due(copy, when) || !surely_exists(weights)) return;
     const models::Model model = models::trained_model(models::read_weights(weights), weights.string());
-    models::write_torch_checkpoint(copy, model.graph, model.weights);
+    if (models::is_foreign_archive(copy)) {
+      const fs::path aside = fs::path(copy).replace_extension("replaced.pt");
+      rename_file(copy, aside);
+      log::warn("Another program saved {}, so it is kept as {}.", copy.string(), aside.filename().string());
+    }
+    models::write_torch_checkpoint(copy, model.graph, model.weights, false, data_of_run(weights));
     if (when == CopyWhen::always && weights.stem() == "best")
       models::warn_if_rebuilt_differently(model.graph, model.weights);
   } catch (const std::exception& error) {

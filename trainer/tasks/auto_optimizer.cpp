@@ -2,6 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
+
+#include "common/log.h"
+#include "common/text.h"
 
 namespace yolamp::tasks {
 
@@ -14,6 +18,20 @@ kernels::OptimizerKind choose_optimizer(const data::Dataset& dataset, int batch_
   hyp.momentum = 0.9;
   hyp.warmup_bias_lr = 0;
   return is_long ? kernels::OptimizerKind::sgd : kernels::OptimizerKind::adamw;
+}
+
+void restore_automatic_rates(Hyperparameters& hyp, const Hyperparameters& chosen) {
+  std::vector<std::string> ignored;
+  const auto restore = [&](std::string_view name, double Hyperparameters::*rate) {
+    const double given = std::exchange(hyp.*rate, chosen.*rate);
+    if (given != chosen.*rate) ignored.push_back(fmt::format("{}={}", name, given));
+  };
+  restore("lr0", &Hyperparameters::lr0);
+  restore("momentum", &Hyperparameters::momentum);
+  restore("warmup_bias_lr", &Hyperparameters::warmup_bias_lr);
+  if (ignored.empty()) return;
+  log::warn("The optimizer is auto, which chooses its own rates and ignores {}. To use them, name one, such as AdamW.",
+            join(ignored));
 }
 
 }  // namespace yolamp::tasks

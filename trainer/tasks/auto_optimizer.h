@@ -10,4 +10,7 @@ namespace yolamp::tasks {
 // It writes the rates that suit its choice into `hyp`.
 kernels::OptimizerKind choose_optimizer(const data::Dataset& dataset, int batch_size, int epochs, Hyperparameters& hyp);
 
+// Gives `hyp` the rates that choose_optimizer() wrote into `chosen`, and warns of those that it had.
+void restore_automatic_rates(Hyperparameters& hyp, const Hyperparameters& chosen);
+
 }  // namespace yolamp::tasks

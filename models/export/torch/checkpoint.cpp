@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include "common/log.h"
+#include "common/text.h"
 #include "models/export/torch/archive.h"
 #include "models/export/torch/classes.h"
 #include "models/export/torch/model_yaml.h"
@@ -166,9 +167,11 @@ class ModelPickler {
 
 }  // namespace
 
-void write_torch_checkpoint(const std::filesystem::path& path, const Graph& graph, const Weights& weights, bool half) {
+void write_torch_checkpoint(const std::filesystem::path& path, const Graph& graph, const Weights& weights, bool half,
+                            const std::string& data) {
   PickledEntries known{{"task", "detect"}};
   if (weights.image_size > 0) known.push_back({"imgsz", weights.image_size});
+  if (data.ends_with(".yaml") || data.ends_with(".yml")) known.push_back({"data", replace_invalid_utf8(data)});
   const Pickled options = Pickled::dict(known);
   TorchArchive archive;
   const Pickled checkpoint = Pickled::dict({{"epoch", -1},
