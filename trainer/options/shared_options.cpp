@@ -30,12 +30,12 @@ std::array<double, 3> read_fractions(const OptionValues& values) {
   if (words.size() > fractions.size()) values.refuse("fraction", "at most three numbers, for train, val and test");
   for (size_t i = 0; i < words.size(); ++i) {
     const double value = parse_number(words[i]).value_or(NAN);
+    const bool is_share = value > 0 && value <= 1;
     const bool is_count = value > 1 && value < 1e12 && value == std::floor(value);
     // Ultralytics writes 0 for a test split that it need not download.
     const bool is_unused = i == 2 && value == 0;
     if (is_unused) continue;
-    if (!is_count && !(value > 0 && value <= 1))
-      values.refuse("fraction", "a share above 0 and up to 1, or a whole number of images");
+    if (!is_share && !is_count) values.refuse("fraction", "a share above 0 and up to 1, or a whole number of images");
     fractions.at(i) = value;
   }
   return fractions;
