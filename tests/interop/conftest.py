@@ -17,6 +17,8 @@ BUILD = ROOT / (os.environ.get("BUILD") or "build")
 # Before Ultralytics is imported: no network, no pip, and nothing read from or written to the user's folders.
 PRIVATE = tempfile.mkdtemp(prefix="yolamp-interop-")
 atexit.register(shutil.rmtree, PRIVATE, ignore_errors=True)
+# Parallel workers inherit the changed environment, so the user's cache is passed on under another name.
+USER_CACHE = os.environ.setdefault("YOLAMP_USER_CACHE", os.environ.get("XDG_CACHE_HOME") or str(Path.home() / ".cache"))
 os.environ.update(YOLO_OFFLINE="true", YOLO_AUTOINSTALL="false", YOLO_CONFIG_DIR=PRIVATE, XDG_CACHE_HOME=PRIVATE)
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 # Its trainer fetches a font for plots unless one is there.

@@ -1,11 +1,11 @@
 """A clone of the last commit builds and installs, and trains once the clone is gone."""
 
+import os
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
-from conftest import BUILD, ROOT
+from conftest import BUILD, LIBRARY_PATH, ROOT, USER_CACHE
 
 
 def test_a_clone_builds_installs_and_trains(tmp_path, photos):
@@ -13,10 +13,9 @@ def test_a_clone_builds_installs_and_trains(tmp_path, photos):
         pytest.skip("this is not a git checkout")
     if "CCACHE:FILEPATH=/" not in (BUILD / "CMakeCache.txt").read_text() or not BUILD.is_relative_to(ROOT):
         pytest.skip("a second build is cheap only with ccache, and with a build folder in the checkout")
-    # With the settings and the cache that pytest was started with, ccache has every object already.
-    started_with = Path("/proc/self/environ").read_bytes().split(b"\0")[:-1]
     build = BUILD.relative_to(ROOT)
-    environment = dict(variable.split(b"=", 1) for variable in started_with)
+    # With the user's cache, ccache has every object already.
+    environment = os.environ | LIBRARY_PATH | {"XDG_CACHE_HOME": USER_CACHE}
     clone = tmp_path / "clone"
 
     def run(*command, **options):
