@@ -77,7 +77,7 @@ void write_and_publish(const fs::path& path, std::span<const std::string_view> p
                        int (*publish)(const char* from, const char* to)) {
   write_with_retries(path, [&](std::error_code& error) {
     // Process ids repeat across the nodes that share a file system.
-    const fs::path temporary = fmt::format("{}.{:08x}.tmp", path.string(), std::random_device()());
+    const fs::path temporary = temporary_name_for(path);
     const Descriptor file(open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode));
     if (file && write_all(file.get(), pieces) && fsync(file.get()) == 0 &&
         publish(temporary.c_str(), path.c_str()) == 0)
@@ -129,6 +129,10 @@ void write_atomically(const fs::path& path, std::string_view bytes) { write_atom
 
 void write_secret_once(const fs::path& path, std::string_view bytes) {
   write_and_publish(path, std::array{bytes}, 0600, rename_unless_present);
+}
+
+fs::path temporary_name_for(const fs::path& path) {
+  return fmt::format("{}.{:08x}.tmp", path.string(), std::random_device()());
 }
 
 bool is_temporary_file(const fs::path& path) {

@@ -30,6 +30,8 @@ void write_atomically(const std::filesystem::path& path, std::span<const std::st
 void write_atomically(const std::filesystem::path& path, std::string_view bytes);
 // Like write_atomically(), but only its owner may read the file, and one that exists is kept.
 void write_secret_once(const std::filesystem::path& path, std::string_view bytes);
+// A new name beside `path`, for a file that is renamed to `path` once it is whole.
+std::filesystem::path temporary_name_for(const std::filesystem::path& path);
 // Whether the name is that of one of write_atomically()'s temporary files.
 bool is_temporary_file(const std::filesystem::path& path);
 

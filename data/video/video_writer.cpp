@@ -3,8 +3,6 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include <random>
-
 #include "common/descriptor.h"
 #include "common/files.h"
 #include "common/retry.h"
@@ -35,7 +33,7 @@ std::vector<std::string> encoder_arguments(const fs::path& path, Size size, cons
 }  // namespace
 
 VideoWriter::VideoWriter(const fs::path& path, Size size, const Playback& playback)
-    : path_(path), temporary_(fmt::format("{}.{:08x}.tmp", path.string(), std::random_device()())), size_(size) {
+    : path_(path), temporary_(temporary_name_for(path)), size_(size) {
   encoder_.emplace("ffmpeg", encoder_arguments(temporary_, size, playback), FfmpegProcess::Pipe::to_write);
 }
 

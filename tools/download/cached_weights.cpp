@@ -4,7 +4,6 @@
 #include <openssl/sha.h>
 
 #include <array>
-#include <random>
 
 #include "common/files.h"
 #include "common/folders.h"
@@ -59,7 +58,7 @@ std::optional<std::string> checksum_of_good_copy(const fs::path& path, const mod
 
 // Each process checks a file of its own and then renames it, so several can download the same name without a lock.
 std::string store_verified(std::string_view bytes, const fs::path& path, const models::PublishedWeights& source) {
-  const fs::path draft = fmt::format("{}.{:08x}.tmp", path.string(), std::random_device()());
+  const fs::path draft = temporary_name_for(path);
   write_atomically(draft, bytes);
   try {
     std::string sha256 = verify(draft, source);
