@@ -84,10 +84,10 @@ bool resumes_a_run(const Settings& settings, const options::OptionValues& values
 void add_defaults(Settings& settings, const ModeRow& mode, bool resumes) {
   Settings defaults;
   assign(defaults, "project=runs/detect", Origin::form_default);
-  // The tasks of a job array keep our default, which gives each its own name.
-  const bool is_in_array = mode.mode == kTrain && !environment("SLURM_ARRAY_TASK_ID").empty();
-  if (!resumes && !is_in_array) assign(defaults, fmt::format("name={}", mode.name), Origin::form_default);
   if (!resumes) {
+    // The tasks of a job array keep our default, which gives each its own name.
+    const bool is_in_array = mode.mode == kTrain && !environment("SLURM_ARRAY_TASK_ID").empty();
+    if (!is_in_array) assign(defaults, fmt::format("name={}", mode.name), Origin::form_default);
     for (const std::string_view text : {kDefaultsOfEveryMode, mode.defaults}) {
       for (const std::string_view assignment : split(text, ' ')) assign(defaults, assignment, Origin::form_default);
     }
@@ -116,7 +116,7 @@ void fill_hyperparameters(options::OptionValues& values, Translation& translatio
   values.set("set", std::move(assignments), "--set");
 }
 
-// The automatic optimizer of the run that wrote a file ignored these. A rate among our own flags still counts.
+// Under optimizer: auto, Ultralytics ignores a file's rates, so they are removed. Those of --hyp and --set still count.
 void drop_rates(Translation& translation) {
   for (const char* key : {"lr0", "momentum", "warmup_bias_lr"}) {
     if (const auto entry = translation.hyperparameters.extract(key))
@@ -127,7 +127,7 @@ void drop_rates(Translation& translation) {
 // Sets all but the hyperparameters, which are left in the result.
 Translation fill(options::OptionValues& values, Settings& settings, Mode mode) {
   require_detection(settings);
-  // Together these two are the model, so a flag for either replaces a model that was not typed.
+  // --weights or --cfg replaces the model that a file or a default names.
   if (values.is_set("weights") || values.is_set("cfg")) {
     std::erase_if(settings, [](const auto& entry) {
       return (entry.first == "model" || entry.first == "pretrained") && entry.second.origin != Origin::typed;
@@ -163,7 +163,7 @@ std::optional<CommandLine> read_command_line(std::span<const std::string> argume
   const std::vector<std::string> words = leading_words(arguments, line.flags);
   if (!is_their_form(words)) return std::nullopt;
   add_typed_words(line.settings, words);
-  // Our own name for predict is also their name for the task.
+  // In `yolamp detect source=a.jpg`, detect is read as their task, but the user means our command for prediction.
   if (line.settings.contains("source") && !line.settings.contains("mode"))
     assign(line.settings, "mode=predict", Origin::typed);
   if (const auto cfg = line.settings.find("cfg"); cfg != line.settings.end() && !cfg->second.is_none())

@@ -36,7 +36,7 @@ struct TrainOptions {
   bool fit_short_run = false;
   int patience = 0;
   std::optional<int> max_detections;  // in validation
-  bool end_to_end = true;             // likewise
+  bool end_to_end = true;             // false validates through the one-to-many head
   std::set<int> frozen_layers;
   bool rect = false, image_weights = false, autoanchor = true, sync_bn = false;
   double multi_scale = 0;  // the share by which the size varies either way
