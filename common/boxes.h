@@ -1,6 +1,9 @@
 #pragma once
 
 #include <algorithm>
+#include <optional>
+
+#include "common/geometry.h"
 
 namespace yolamp {
 
@@ -38,9 +41,13 @@ struct Annotation {
 };
 
 struct Detection {
-  Box box;
+  Box box;  // for an oriented box, the upright one around it
   int class_id = 0;
   float confidence = 0;
+  // Each of these is set by one task.
+  std::optional<RotatedBox> rotated;
+  RunLengthMask mask;
+  std::vector<PredictedKeypoint> keypoints;
 };
 
 }  // namespace yolamp

@@ -11,6 +11,7 @@
 #include "common/boxes.h"
 #include "data/geometry.h"
 #include "data/images/facts.h"
+#include "data/keypoint_schema.h"
 #include "kernels/ranks.h"
 
 namespace yolamp::data {
@@ -50,12 +51,15 @@ struct Dataset {
   // "" if it has none.
   std::vector<std::string> category_ids;
   ImageSettings images;
+  KeypointSchema keypoints;
 };
 
 struct DatasetOptions {
   std::string data;  // as typed after --data
   std::string root;  // --data-root
   bool train = true, val = true, test = false;
+  // Every label must have what this task needs, and keeps its geometry. A keypoint count of 0 is the data set's own.
+  TaskSpec task;
   bool single_class = false;
   std::vector<std::string> classes;  // the numbers or names of those whose labels are kept; empty for all
   // Of the training, validation and test images: a share of them, or above 1 their number.

@@ -4,13 +4,9 @@
 #include <utility>
 #include <vector>
 
+#include "common/geometry.h"
+
 namespace yolamp::data {
-
-struct Point {
-  float x = 0, y = 0;
-
-  bool operator==(const Point&) const = default;
-};
 
 struct Keypoint {
   Point at;
@@ -25,6 +21,8 @@ struct Geometry {
   bool rotated = false;  // the one polygon is the four corners of a rotated box
   std::vector<Keypoint> keypoints;
   std::vector<std::string> keypoint_names;  // one for each keypoint, or none if they are known by their position
+  RunLengthMask mask;                       // if the label is one; `polygons` are then its outlines, holes included
+  double area = 0;                          // as a COCO JSON states it, which OKS is scaled by; otherwise 0
 };
 
 // Adds the geometry of the object at `index`, which is the last so far. The list stays empty while the objects are

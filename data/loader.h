@@ -16,6 +16,8 @@ enum class ImageCache { none, ram, disk, gpu };
 
 struct LoaderOptions {
   InputSpec input = InputSpec::square(640);  // its height and width are multiples of `stride`
+  TaskSpec task;                             // decides which targets a batch has
+  KeypointSchema keypoints;
   int stride = 32;
   int batch_size = 16;
   int workers = 0;  // threads; with 0, next() does the work

@@ -38,6 +38,7 @@ if(YOLAMP_WERROR)
 endif()
 target_compile_options(yolamp_gpu PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${nvcc_options}>")
 # A fused multiply-add could move a target across a cell's border in one kernel and not in the next.
-set_property(SOURCE gpu/ops/anchor_loss.cu gpu/ops/anchor_free_loss.cu PROPERTY COMPILE_OPTIONS --fmad=false)
+set_property(SOURCE gpu/ops/anchor_loss.cu gpu/ops/assign_cells.cu gpu/ops/anchor_free_loss.cu
+             PROPERTY COMPILE_OPTIONS --fmad=false)
 set_property(SOURCE cuda/survey.cpp PROPERTY COMPILE_DEFINITIONS YOLAMP_CUDA_ARCHITECTURES="${YOLAMP_CUDA_ARCHITECTURES}")
 add_custom_command(TARGET yolamp_gpu POST_BUILD COMMAND ${CMAKE_COMMAND} -E echo "Built with ${YOLAMP_CARDS}" VERBATIM)

@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "common/error.h"
+#include "kernels/peers.h"
 
 namespace yolamp::kernels::op {
 
@@ -17,6 +18,7 @@ AnchorFreeGrid grid_of(const AnchorFreeHead& head) {
   grid.images = first.boxes.shape.n;
   grid.classes = head.classes;
   grid.bins = head.bins;
+  grid.extras = head.extras;
   grid.height = static_cast<float>(first.boxes.shape.h) * first.stride;
   grid.width = static_cast<float>(first.boxes.shape.w) * first.stride;
   int64_t cells = 0;
@@ -32,12 +34,32 @@ AnchorFreeGrid grid_of(const AnchorFreeHead& head) {
     require(first.grad_boxes ? fits(level.grad_boxes, shape.c) && fits(level.grad_scores, score_channels)
                              : !level.grad_boxes && !level.grad_scores,
             "a head has all its gradients or none");
+    require(level.extras.shape.c >= head.extras.channels &&
+                (!level.extras || fits(level.extras, level.extras.shape.c)) &&
+                (!level.grad_extras || fits(level.grad_extras, level.extras.shape.c)),
+            "a level has all its extras");
     cells += shape.pixels();
     require(cells <= std::numeric_limits<int>::max(), "a batch has fewer than 2^31 cells");
     grid.levels[grid.level_count++] = {shape.h, shape.w, grid.cells_per_image, level.stride};
     grid.cells_per_image += shape.h * shape.w;
   }
   return grid;
+}
+
+LogitPlanes planes_of(const AnchorFreeHead& head) {
+  const auto plane = [](const Tensor& tensor) { return LogitPlanes::Plane{tensor.data, tensor.pitch}; };
+  LogitPlanes planes{.prototypes = plane(head.prototypes),
+                     .mask_height = head.prototypes.shape.h,
+                     .mask_width = head.prototypes.shape.w};
+  for (size_t i = 0; i < head.levels.size(); ++i) {
+    planes.scores[i] = plane(head.levels[i].scores);
+    planes.extras[i] = plane(head.levels[i].extras);
+  }
+  return planes;
+}
+
+GradientScale LossOperands::gradient_scale() const {
+  return {loss_scale, static_cast<float>(batch_images(peers, head.levels.at(0).boxes.shape.n)) * weight};
 }
 
 }  // namespace yolamp::kernels::op

@@ -169,23 +169,23 @@ struct AnchorHead {
   int classes = 0;
 };
 
-// Image i owns rows[offsets[i]] up to rows[offsets[i + 1]]. The host does not know how many there are,
-// only that no offset exceeds `capacity`.
-struct Targets {
-  const Target* rows = nullptr;
-  const int* offsets = nullptr;
-  int capacity = 0;
-};
+using kernels::Targets;
 
-// Records the three loss terms (kernels/math/anchor_head.h), and writes the gradient of
+// Writes this rank's part of the three loss terms (kernels/math/anchor_head.h), and the gradient of
 // their sum x the batch size x *loss_scale. A non-finite logit that the loss reads makes it non-finite.
 struct AnchorLoss {
   AnchorHead head;
   Targets targets;
   LossSettings settings;
   const float* loss_scale = nullptr;  // may be null without grad_logits
+  double* terms = nullptr;            // LossRecord::pending
+  Peers peers;
+};
+
+// Ends a batch's losses: sums the pending terms over the ranks, and adds them to the record.
+struct RecordLoss {
   LossRecord* record = nullptr;
-  Peers peers;  // every rank records the whole batch's loss
+  Peers peers;
 };
 
 // `predictions` is (image, row, 5 + classes), with rows in the order level, anchor, y, x.
@@ -235,6 +235,7 @@ struct Update {
 // Ops with headers of their own in kernels/: attention.h, anchor_free_head.h, top_k.h and render.h.
 struct Attention;
 struct AttentionBackward;
+struct AssignCells;
 struct AnchorFreeLoss;
 struct AnchorFreeDecode;
 struct SelectTopK;
@@ -247,8 +248,8 @@ using PointerToOneOf = std::variant<const Ops*...>;
 // kernels/cpu/ and gpu::enqueue() in a file of kernels/gpu/ops/. A missing kernel is a link error.
 using Any = PointerToOneOf<ScaleImages, Add, Cast, Compare, BatchStatistics, NormAct, NormActBackward, Activate,
                            ActivateBackward, MaxPool, MaxPoolBackward, AveragePool, AveragePoolBackward, Upsample,
-                           UpsampleBackward, Attention, AttentionBackward, AnchorLoss, AnchorDecode, AnchorFreeLoss,
-                           AnchorFreeDecode, SelectTopK, Render, Update>;
+                           UpsampleBackward, Attention, AttentionBackward, AnchorLoss, AnchorDecode, RecordLoss,
+                           AssignCells, AnchorFreeLoss, AnchorFreeDecode, SelectTopK, Render, Update>;
 
 }  // namespace yolamp::kernels::op
 

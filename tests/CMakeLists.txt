@@ -65,7 +65,7 @@ set_property(SOURCE tools/gpu_check_test.cpp tools/install_test.cpp end_to_end/s
 # What `make interop` builds.
 add_custom_target(interop_programs)
 add_library(interop_step OBJECT interop/step.cpp)
-target_link_libraries(interop_step PUBLIC yolamp_models)
+target_link_libraries(interop_step PUBLIC yolamp_models yolamp_data)
 add_executable(step)
 target_link_libraries(step PRIVATE interop_step yolamp_gpu)
 add_dependencies(interop_programs step)

@@ -12,6 +12,11 @@ warmup_bias_lr: 0.1
 box: 7.5
 dfl: 1.5
 cls: 0.5
+# Oriented boxes have the first of these gains, and keypoints the others.
+angle: 1
+pose: 12
+kobj: 1
+rle: 1
 
 mosaic: 1
 close_mosaic: 10

@@ -115,14 +115,17 @@ void draw_detections(Image& image, std::span<const Detection> detections, std::s
   cv::Mat rgb = as_mat(image);
   const int thickness = options.thickness > 0 ? options.thickness : std::max(1, (rgb.cols + rgb.rows) / 550);
   // The most confident detections are drawn last, so that they are on top.
-  for (const auto& [box, class_id, confidence] : std::views::reverse(detections)) {
+  for (const Detection& detection : std::views::reverse(detections)) {
+    const Box& box = detection.box;
+    const int class_id = detection.class_id;
     const cv::Scalar bgr = class_colour(class_id);
     const cv::Scalar colour(bgr[2], bgr[1], bgr[0]);
     const cv::Point corner(cvRound(box.x1), cvRound(box.y1));
     cv::rectangle(rgb, corner, {cvRound(box.x2), cvRound(box.y2)}, colour, thickness);
     if (!options.names) continue;
     const std::string name = drawable(names[class_id], class_id);
-    draw_label(rgb, options.confidences ? fmt::format("{} {:.2f}", name, confidence) : name, corner, colour, thickness);
+    draw_label(rgb, options.confidences ? fmt::format("{} {:.2f}", name, detection.confidence) : name, corner, colour,
+               thickness);
   }
 }
 

@@ -17,8 +17,8 @@ namespace yolamp::data {
 std::vector<int> ranks_with_same_files(kernels::Ranks& ranks, std::span<const std::filesystem::path> files);
 
 auto members_of(auto& geometry) {
-  auto& [polygons, rotated, keypoints, keypoint_names] = geometry;
-  return std::tie(polygons, rotated, keypoints, keypoint_names);
+  auto& [polygons, rotated, keypoints, keypoint_names, mask, area] = geometry;
+  return std::tie(polygons, rotated, keypoints, keypoint_names, mask.width, mask.height, mask.runs, area);
 }
 
 // A field of a result is a plain value, a Geometry, or a string or vector of these.

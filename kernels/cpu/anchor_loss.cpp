@@ -11,7 +11,7 @@
 namespace yolamp::kernels::cpu {
 namespace {
 
-using Sums = std::array<double, kLossTerms>;
+using Sums = std::array<double, kDetectionTerms>;
 
 struct Match {
   int64_t slot;  // pixel * anchors per level + anchor
@@ -127,7 +127,7 @@ void run(const op::AnchorLoss& op) {
   }
   sum_over(op.peers, counts.data(), std::ssize(counts));
 
-  double terms[kLossTerms] = {};
+  std::fill_n(op.terms, kDetectionTerms, 0);
   for (size_t index = 0; index < matches.size(); ++index) {
     const op::AnchorLevel& level = op.head.levels[index];
     const int64_t pixels = level.logits.shape.pixels();
@@ -138,11 +138,9 @@ void run(const op::AnchorLoss& op) {
                    [&](int64_t begin, int64_t end) { partial[begin / kGrain] = loss.over_pixels(begin, end); });
     });
     for (const Sums& sums : partial) {
-      for (int i = 0; i < kLossTerms; ++i) terms[i] += sums[i];
+      for (int i = 0; i < kDetectionTerms; ++i) op.terms[i] += sums[i];
     }
   }
-  sum_over(op.peers, terms, kLossTerms);
-  record_loss(*op.record, terms);
 }
 
 }  // namespace yolamp::kernels::cpu

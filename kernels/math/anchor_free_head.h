@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "kernels/math/loss.h"
+#include "kernels/math/rotated_overlap.h"
 
 // The anchor-free head: where its cells lie, what their logits mean, and the loss of a cell that has a target.
 namespace yolamp::kernels {
@@ -29,6 +30,7 @@ struct AnchorFreeGrid {
   int images, cells_per_image;
   int classes, bins;
   float height, width;  // of an image, in pixels
+  Extras extras;
 
   YOLAMP_HOST_DEVICE int cells() const { return images * cells_per_image; }
   YOLAMP_HOST_DEVICE int index_of(const Cell& cell) const {
@@ -78,9 +80,13 @@ YOLAMP_HOST_DEVICE Corners corners_of(const CentreBox& box) {
   return {box.x - box.w / 2, box.y - box.h / 2, box.x + box.w / 2, box.y + box.h / 2};
 }
 
-YOLAMP_HOST_DEVICE Corners corners_of(const Target& target, const AnchorFreeGrid& grid) {
+YOLAMP_HOST_DEVICE CentreBox box_in_pixels(const Target& target, const AnchorFreeGrid& grid) {
   const CentreBox& box = target.box;
-  return corners_of({box.x * grid.width, box.y * grid.height, box.w * grid.width, box.h * grid.height});
+  return {box.x * grid.width, box.y * grid.height, box.w * grid.width, box.h * grid.height};
+}
+
+YOLAMP_HOST_DEVICE Corners corners_of(const Target& target, const AnchorFreeGrid& grid) {
+  return corners_of(box_in_pixels(target, grid));
 }
 
 // Returns 0, or a NaN if `x` is not finite. Adding it to a result keeps an overflow from being hidden.
@@ -114,14 +120,15 @@ YOLAMP_HOST_DEVICE float predicted_distance(int bins, Logit logit) {
 
 // One value for each term of the loss.
 struct AnchorFreeTerms {
-  float box, distance, classes;
+  float box, distance, classes, angle;
 };
 
 // The factors that turn the unweighted sums over the cells into the loss terms. A NaN in `score_sum` spreads to all
-// three.
+// of them.
 YOLAMP_HOST_DEVICE AnchorFreeTerms term_weights(const LossSettings& settings, float score_sum, float scale = 1) {
   const float each = scale / (score_sum < 1 ? 1 : score_sum);
-  return {settings.box_gain * each, settings.distance_gain * each, settings.class_gain * each};
+  return {settings.box_gain * each, settings.distance_gain * each, settings.class_gain * each,
+          settings.angle_gain * each};
 }
 
 // Binary cross-entropy of a class logit against `score`.
@@ -130,14 +137,13 @@ YOLAMP_HOST_DEVICE ValueAndSlope anchor_free_class_loss(float logit, float score
   return {loss.value + nan_unless_finite(logit), loss.slope + nan_unless_finite(logit)};
 }
 
-// 1 - CIoU, with its derivatives by the predicted distances.
+// 1 minus the overlap of two boxes, with its derivatives by the predicted distances.
 struct BoxLoss {
   float value;
   Distances slope;
 };
 
-YOLAMP_HOST_DEVICE BoxLoss anchor_free_box_loss(const Distances& predicted, const Distances& wanted) {
-  const Overlap overlap = complete_iou(predicted.box(), wanted.box());
+YOLAMP_HOST_DEVICE BoxLoss anchor_free_box_loss(const Overlap& overlap) {
   const CentreBox& by = overlap.gradient;
   return {1 - overlap.value, {{by.x / 2 - by.w, by.y / 2 - by.h, -by.x / 2 - by.w, -by.y / 2 - by.h}}};
 }
@@ -167,6 +173,13 @@ struct MatchedCell {
   BoxLoss box;
   float score;
   float width_share, height_share;  // a cell's size as a fraction of the image's
+  // For an oriented box: the angle's own loss, and the box loss's derivative. Both are by the angle's logit.
+  ValueAndSlope angle;
+  float box_by_angle;
+
+  YOLAMP_HOST_DEVICE float angle_gradient(const AnchorFreeTerms& weights) const {
+    return score * (weights.box * box_by_angle + weights.angle * angle.slope);
+  }
 
   // Returns one side's part of the unweighted sum of the distance term: the binned loss, or with one bin the absolute
   // error as a fraction of the image's size. Calls set_gradient(bin, derivative) for the box and distance terms under
@@ -188,11 +201,42 @@ struct MatchedCell {
   }
 };
 
-YOLAMP_HOST_DEVICE MatchedCell matched_cell(const AnchorFreeGrid& grid, const Cell& cell, const Distances& predicted,
+// The angle's loss is 0 wherever the sides are parallel, and counts most for a square, whose angle ProbIoU cannot see.
+YOLAMP_HOST_DEVICE void match_oriented_box(MatchedCell& match, const Distances& predicted, ValueAndSlope angle,
+                                           const CentreBox& target, float target_angle) {
+  constexpr float kLeastVariance = 0.01F;
+  const CentreBox own = with_turned_centre(target, -target_angle);
+  match.wanted = {{own.w / 2 - own.x, own.h / 2 - own.y, own.w / 2 + own.x, own.h / 2 + own.y}};
+  const RotatedOverlap fit = probabilistic_iou(predicted.box(), angle.value, target, target_angle, kLeastVariance);
+  match.box = anchor_free_box_loss(fit.overlap);
+  match.box_by_angle = -fit.by_angle * angle.slope;
+  const float elongation = logf(target.w / target.h) / 3;
+  const float squareness = expf(-elongation * elongation);
+  const float twice = 2 * (angle.value - target_angle);
+  match.angle = {squareness * sinf(twice) * sinf(twice), squareness * 2 * sinf(2 * twice) * angle.slope};
+}
+
+// `logits` is a HeadLogits.
+template <class Logits>
+YOLAMP_HOST_DEVICE MatchedCell matched_cell(const Logits& logits, const Cell& cell, const Distances& predicted,
                                             const Target& target, float score) {
+  const AnchorFreeGrid& grid = logits.grid;
   const float stride = grid.levels[cell.level].stride;
-  const Distances wanted = corners_of(target, grid).seen_from(cell, stride);
-  return {wanted, anchor_free_box_loss(predicted, wanted), score, stride / grid.width, stride / grid.height};
+  MatchedCell match{};
+  match.score = score;
+  match.width_share = stride / grid.width;
+  match.height_share = stride / grid.height;
+  if (grid.extras.task == TaskKind::obb) {
+    const CentreBox box = box_in_pixels(target, grid);
+    match_oriented_box(
+        match, predicted, grid.extras.angle(logits.extra(cell, 0)),
+        {box.x / stride - centre_of(cell.x), box.y / stride - centre_of(cell.y), box.w / stride, box.h / stride},
+        target.angle);
+  } else {
+    match.wanted = corners_of(target, grid).seen_from(cell, stride);
+    match.box = anchor_free_box_loss(complete_iou(predicted.box(), match.wanted.box()));
+  }
+  return match;
 }
 
 }  // namespace yolamp::kernels

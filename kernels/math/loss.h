@@ -1,15 +1,9 @@
 #pragma once
 
-#include "kernels/math/activation.h"
-#include "kernels/math/box_overlap.h"
+#include "kernels/math/extras.h"
+#include "kernels/math/targets.h"
 
 namespace yolamp::kernels {
-
-// A ground-truth object, in fractions of its image's width and height.
-struct Target {
-  int class_id;
-  CentreBox box;
-};
 
 struct LossSettings {
   float box_gain = 0;
@@ -28,11 +22,20 @@ struct LossSettings {
   float one_to_many_share = 0.8F;  // of an end-to-end head's gradient; the one-to-one branch has the rest
   // A side of a box is small if it is shorter than this level's stride. Runs that began with 0 keep it.
   int small_box_level = 1;
+
+  // Each of these applies to one task. Masks take box_gain.
+  float angle_gain = 0;
+  float keypoint_gain = 0;    // the hyperparameter `pose`
+  float visibility_gain = 0;  // `kobj`
+  float likelihood_gain = 0;  // `rle`
 };
 
-struct ValueAndSlope {
-  float value;
-  float slope;
+// What the gradient of a loss is multiplied by. It is 0 if there are no gradients.
+struct GradientScale {
+  const float* loss_scale;
+  float factor;
+
+  YOLAMP_HOST_DEVICE float value() const { return loss_scale != nullptr ? factor * *loss_scale : 0; }
 };
 
 // Binary cross-entropy of a logit, with its derivative. A positive `focal_gamma` makes it the focal loss
@@ -50,23 +53,28 @@ YOLAMP_HOST_DEVICE ValueAndSlope cross_entropy(float logit, float truth, float p
   return {focus * value, focus * (slope + value * focal_gamma * (negative - truth) * p * (1 - p) / miss)};
 }
 
-constexpr int kLossTerms = 3;  // box, objectness (DFL in an anchor-free head), and class
+constexpr int kDetectionTerms = 3;  // box, objectness (DFL in an anchor-free head), and class
+constexpr int kMaxLossTerms = 6;    // another task's follow those, and the rest stay 0
 
 // Lives in backend memory, so that the host need not wait for each batch's loss.
 struct LossRecord {
-  double sums[kLossTerms];  // over the finite batches
-  float last[kLossTerms];
+  double sums[kMaxLossTerms];  // over the finite batches
+  float last[kMaxLossTerms];
   int finite_batches;
   int non_finite_batches;
+  double pending[kMaxLossTerms];  // what the losses have written of the current batch
 };
 
-YOLAMP_HOST_DEVICE void record_loss(LossRecord& record, const double (&terms)[kLossTerms]) {
+YOLAMP_HOST_DEVICE void record_pending_loss(LossRecord& record) {
   bool finite = true;
-  for (int i = 0; i < kLossTerms; ++i) {
-    record.last[i] = static_cast<float>(terms[i]);
+  for (int i = 0; i < kMaxLossTerms; ++i) {
+    record.last[i] = static_cast<float>(record.pending[i]);
     finite = finite && is_finite(record.last[i]);
   }
-  for (int i = 0; i < kLossTerms && finite; ++i) record.sums[i] += terms[i];
+  for (int i = 0; i < kMaxLossTerms; ++i) {
+    if (finite) record.sums[i] += record.pending[i];
+    record.pending[i] = 0;
+  }
   ++(finite ? record.finite_batches : record.non_finite_batches);
 }
 

@@ -17,10 +17,11 @@ constexpr std::string_view kScales = "nsmlx";
 
 void check_keys(const Yaml& root) {
   root.allow_only(
-      std::vector<std::string>{"nc",      "depth_multiple", "width_multiple",  "channel_multiple", "scales",
-                               "scale",   "anchors",        "activation",      "backbone",         "head",
-                               "ch",      "inplace",        "names",           "channels",         "yaml_file",
-                               "end2end", "reg_max",        "sppf_activation", "separable_head",   "class_channels"});
+      std::vector<std::string>{"nc",       "depth_multiple", "width_multiple",  "channel_multiple", "scales",
+                               "scale",    "anchors",        "activation",      "backbone",         "head",
+                               "ch",       "inplace",        "names",           "channels",         "yaml_file",
+                               "end2end",  "reg_max",        "sppf_activation", "separable_head",   "class_channels",
+                               "kpt_shape"});
   for (const Yaml& key : root.keys()) {
     if (root.at(key.text()).is_null() && key.text() != "activation") key.fail("'{}' has no value.", key.text());
   }
@@ -58,15 +59,6 @@ ModelStyle read_style(const Yaml& root, bool ultralytics_schema) {
 
 const std::string& module_of(const Yaml& row) { return row.items()[2].text(); }
 
-// Another task's model has keys and modules of its own. Naming the task is clearer than refusing one of those.
-void refuse_other_tasks(const Yaml& row) {
-  for (const auto& [part, task] : {std::pair{"Segment", "segmentation"}, std::pair{"Pose", "pose estimation"},
-                                   std::pair{"OBB", "oriented boxes"}, std::pair{"Classify", "classification"}}) {
-    if (module_of(row).find(part) != std::string::npos)
-      row.fail("this model is for {} (its head is {}), and yolamp does detection only.", task, module_of(row));
-  }
-}
-
 std::vector<const Yaml*> read_rows(const Yaml& root) {
   // A misspelt key is the likely cause, and has a better message.
   if (root.find("backbone") == nullptr || root.find("head") == nullptr) check_keys(root);
@@ -74,7 +66,7 @@ std::vector<const Yaml*> read_rows(const Yaml& root) {
   for (const char* part : {"backbone", "head"}) {
     for (const Yaml& row : root.at(part).items()) {
       if (!row.is_list() || row.items().size() != 4) row.fail("a layer is [from, repeats, module, [arguments]].");
-      refuse_other_tasks(row);
+      if (module_of(row) == "Classify") row.fail("this model is for classification, which yolamp does not do.");
       rows.push_back(&row);
     }
   }
@@ -151,18 +143,38 @@ int channels_in(const Yaml& root) {
   return InputSpec{}.channels;
 }
 
+// A family's model for another task differs from its detector only in the head.
+std::string with_task_head(std::string text, std::string_view family, TaskKind task) {
+  struct Row {
+    std::string_view module, arguments, keys;
+  };
+  constexpr auto kRows = std::to_array<Row>({{"Detect", "nc"},
+                                             {"OBB", "nc, 1"},
+                                             {"Segment", "nc, 32, 256"},
+                                             {"Pose", "nc, kpt_shape", "kpt_shape: [17, 3]\n"}});
+  const auto replace = [&](std::string_view old, std::string_view with) {
+    text.replace(text.find(old), old.size(), with);
+  };
+  const Row& row = kRows.at(static_cast<size_t>(task));
+  replace("Detect, [nc]", fmt::format("{}{}, [{}]", row.module, family == "yolo26" ? "26" : "", row.arguments));
+  // Ultralytics' YOLOv8 pose model has one class until the data says otherwise.
+  if (family == "yolov8" && task == TaskKind::pose) replace("nc: 80", "nc: 1");
+  return text += row.keys;
+}
+
 }  // namespace
 
 std::vector<ConfigText> builtin_architectures() {
   // A file serves several scales, or is one model as it stands.
   struct Family {
     std::string_view file, prefix, scales, suffix;
+    bool has_every_task = false;
   };
   constexpr auto kFamilies = std::to_array<Family>({
       {"yolov5", "yolov5", kScales},
       {"yolov5-p6", "yolov5", kScales, "6"},
       {"yolov5u", "yolov5", kScales, "u"},
-      {"yolov8", "yolov8", kScales},
+      {"yolov8", "yolov8", kScales, "", true},
       {"yolov9t"},
       {"yolov9s"},
       {"yolov9m"},
@@ -173,16 +185,22 @@ std::vector<ConfigText> builtin_architectures() {
       {"yolov10b"},
       {"yolov10l"},
       {"yolov10x"},
-      {"yolo11", "yolo11", kScales},
-      {"yolo26", "yolo26", kScales},
+      {"yolo11", "yolo11", kScales, "", true},
+      {"yolo26", "yolo26", kScales, "", true},
   });
   std::vector<ConfigText> all;
   for (const Family& family : kFamilies) {
     const std::string text = builtin_text("models", family.file);
     if (family.scales.empty()) all.push_back({std::string(family.file), text});
-    for (const char scale : family.scales)
-      all.push_back(
-          {fmt::format("{}{}{}", family.prefix, scale, family.suffix), fmt::format("{}\nscale: {}\n", text, scale)});
+    const auto add_scales = [&](const std::string& model, std::string_view suffix) {
+      for (const char scale : family.scales)
+        all.push_back(
+            {fmt::format("{}{}{}", family.prefix, scale, suffix), fmt::format("{}\nscale: {}\n", model, scale)});
+    };
+    add_scales(text, family.suffix);
+    if (!family.has_every_task) continue;
+    for (const TaskKind task : {TaskKind::obb, TaskKind::segment, TaskKind::pose})
+      add_scales(with_task_head(text, family.file, task), words_for(task).suffix);
   }
   return all;
 }
@@ -213,6 +231,11 @@ ConfigText with_input_channels(ConfigText architecture, int channels) {
   return architecture;
 }
 
+ConfigText with_keypoints(ConfigText architecture, KeypointShape shape) {
+  add_key(architecture, "kpt_shape", fmt::format("[{}, {}]", shape.count, shape.values));
+  return architecture;
+}
+
 Graph build_graph(const ConfigText& architecture, const GraphOptions& options) {
   const Yaml root =
       Yaml::parse(architecture.text, architecture.name, options.from_weights ? ErrorKind::data : ErrorKind::usage);
@@ -230,17 +253,17 @@ Graph build_graph(const ConfigText& architecture, const GraphOptions& options) {
 
   Graph graph = empty_graph(architecture.name, {.channels = channels_in(root)});
   for (const Yaml* row : rows) {
-    if (graph.head.type != nullptr) row->fail("Detect must be the last layer.");
+    if (graph.head.type != nullptr) row->fail("the head, such as Detect, must be the last layer.");
     const auto layer = static_cast<int>(graph.layer_outputs.size());
     const Scope scope{graph, *row, layer, fmt::format("model.{}", layer), activation};
     const std::vector<Value> inputs = read_inputs(graph, row->items()[0]);
     if (const HeadModule* head = find_head_module(module_of(*row))) {
-      add_head(*head, {scope, inputs, root, options, separable});
+      add_head(*head, {scope, inputs, root, options, style, separable});
     } else {
       graph.layer_outputs.push_back(add_module(scope, inputs, style).node);
     }
   }
-  if (graph.head.type == nullptr) root.at("head").fail("the last layer must be Detect.");
+  if (graph.head.type == nullptr) root.at("head").fail("the last layer must be a head, such as Detect.");
   if (graph.parameter_count() > kMaxParameters) {
     root.fail("the model has {} parameters, and the limit is {}.", with_commas(graph.parameter_count()),
               with_commas(kMaxParameters));

@@ -19,6 +19,9 @@ ConfigText find_architecture(const std::string& name, const SppfActivations& tra
 // The same model for images of `channels`.
 ConfigText with_input_channels(ConfigText architecture, int channels);
 
+// The same pose model for other keypoints.
+ConfigText with_keypoints(ConfigText architecture, KeypointShape shape);
+
 struct GraphOptions {
   int classes = 0;            // overrides `nc`
   int anchors_per_level = 0;  // overrides `anchors` with guesses, if it differs from their number

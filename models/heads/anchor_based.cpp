@@ -96,7 +96,7 @@ op::AnchorHead anchor_operands(const StepCall& call, bool with_gradients) {
 void run_anchor_loss(const StepCall& call) {
   const LossBinding& loss = call.binding.loss;
   call.backend.run(op::AnchorLoss{anchor_operands(call, true), call.binding.targets, loss.settings, loss.scale,
-                                  loss.record, loss.peers});
+                                  loss.record->pending, loss.peers});
 }
 
 void run_anchor_decode(const StepCall& call) {
@@ -107,7 +107,11 @@ constexpr StepType kAnchorLoss{"loss", run_anchor_loss};
 constexpr StepType kAnchorDecode{.name = "decode", .run = run_anchor_decode, .has_aligned_channels = false};
 
 void schedule_anchor_head(Scheduler& plan) {
-  schedule_loss(plan, kAnchorLoss, plan.graph().head.levels);
+  const std::vector<int>& levels = plan.graph().head.levels;
+  if (plan.key().mode != Mode::inference) {
+    plan.emit(kAnchorLoss, levels.back(), values_of(plan, levels), new_gradients(plan, levels));
+    schedule_loss_record(plan);
+  }
   schedule_decode(plan, kAnchorDecode);
 }
 

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "common/task.h"
+#include "kernels/math/loss.h"
 #include "kernels/tensor.h"
 #include "models/weights/host_tensor.h"
 
@@ -62,11 +64,15 @@ struct Head {
   HeadKind kind = HeadKind::anchor_based;
   std::string name;  // "model.24"
   int classes = 0;
+  TaskSpec task;
+  int loss_terms = kernels::kDetectionTerms;
 
   std::vector<int> outputs;       // the nodes that predictions are decoded from
   std::vector<int> levels;        // of those, the one that holds the class logits at each stride
   int rows_per_cell = 1;          // of predictions
   std::vector<int> loss_outputs;  // the nodes that validation's loss reads, if they are not the outputs
+  int extra_width = 0;            // what a prediction has besides its row: an angle, mask coefficients or keypoints
+  int prototypes = -1;            // the node of the masks' prototypes, which is the last of the outputs
 
   // These let a class's weights carry over to a model with other classes.
   std::vector<int> class_logits;  // every node that has a channel for each class, in any branch
@@ -80,7 +86,7 @@ struct Head {
   // A row of predictions is the box's centre and size in pixels, the objectness, and each class's probability.
   int row_width() const;
   // The width of a row in an export that has every prediction.
-  int exported_width() const { return row_width() - (type->exports_objectness ? 0 : 1); }
+  int exported_width() const { return row_width() - (type->exports_objectness ? 0 : 1) + extra_width; }
 };
 
 }  // namespace yolamp::models

@@ -44,14 +44,22 @@ void build_detect(const HeadCall& call) {
   add_anchor_head(call.scope, call.inputs, anchors);
 }
 
-void build_v10_detect(const HeadCall& call) {
-  if (!is_ultralytics_schema(call.scope.row)) call.scope.row.fail("v10Detect takes [nc] alone.");
-  build_anchor_free(call, {.separable = true, .end_to_end = true});
+void build_v10_detect(const HeadCall& call) { build_anchor_free(call, {.separable = true, .end_to_end = true}); }
+
+template <bool kAsYolo26>
+void build_oriented(const HeadCall& call) {
+  if (const std::vector<Yaml>& arguments = arguments_of(call.scope.row); arguments.size() > 1)
+    integer_in(arguments[1], "the number of angles", 1, 1);
+  build_anchor_free(call, {.separable = call.separable,
+                           .task = &kOrientedHead,
+                           .extras = {.task = TaskKind::obb, .channels = 1, .as_yolo26 = kAsYolo26}});
 }
 
 constexpr std::array kHeadModules{
-    HeadModule{"Detect", build_detect, "DFL"},
-    HeadModule{"v10Detect", build_v10_detect, "DFL"},
+    HeadModule{"Detect", build_detect, "DFL", TaskKind::detect, 2, "[nc, anchors], or [nc] for the anchor-free head"},
+    HeadModule{"v10Detect", build_v10_detect, "DFL", TaskKind::detect, 1, "[nc] alone"},
+    HeadModule{"OBB", build_oriented<false>, "DFL", TaskKind::obb, 2, "[nc, 1]"},
+    HeadModule{"OBB26", build_oriented<true>, "DFL", TaskKind::obb, 2, "[nc, 1]"},
 };
 
 }  // namespace
@@ -65,8 +73,8 @@ const HeadModule* find_head_module(std::string_view name) {
 
 void add_head(const HeadModule& module, const HeadCall& call) {
   const size_t arguments = arguments_of(call.scope.row).size();
-  if (arguments != 1 && arguments != 2)
-    call.scope.row.fail("Detect takes [nc, anchors], or [nc] for the anchor-free head.");
+  if (arguments < 1 || arguments > module.most_arguments)
+    call.scope.row.fail("{} takes {}.", module.name, module.arguments);
   Head& head = call.scope.graph.head;
   head.name = call.scope.name;
   head.classes =
@@ -74,6 +82,8 @@ void add_head(const HeadModule& module, const HeadCall& call) {
   module.build(call);
 }
 
-bool is_ultralytics_schema(const Yaml& head_row) { return arguments_of(head_row).size() == 1; }
+bool is_ultralytics_schema(const Yaml& head_row) {
+  return head_row.items()[2].text() != "Detect" || arguments_of(head_row).size() == 1;
+}
 
 }  // namespace yolamp::models

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "models/graph/architecture.h"
-#include "models/graph/builder.h"
+#include "models/graph/module.h"
 
 // From the last row of a model YAML to its head.
 namespace yolamp::models {
@@ -12,6 +12,7 @@ struct HeadCall {
   std::span<const Value> inputs;
   const Yaml& root;
   const GraphOptions& options;
+  const ModelStyle& style;
   bool separable;  // the default of `separable_head`, which follows from the model's other modules
 };
 
@@ -19,6 +20,9 @@ struct HeadModule {
   std::string_view name;
   void (*build)(const HeadCall& call);
   std::string_view parts;  // as in Module
+  TaskKind task = TaskKind::detect;
+  size_t most_arguments = 2;
+  std::string_view arguments;  // for a message
 };
 
 std::span<const HeadModule> head_modules();

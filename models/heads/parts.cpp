@@ -13,27 +13,40 @@ int Head::rows(std::span<const Shape> shapes) const {
 
 int Head::row_width() const { return kernels::kFirstClass + classes; }
 
-void schedule_loss(Scheduler& plan, const StepType& type, std::span<const int> nodes, int branch) {
-  if (plan.key().mode == Mode::inference) return;
-  std::vector<View> logits;
-  std::vector<View> gradients;
-  for (const int node : nodes) {
-    logits.push_back(plan.value(node).home);
-    if (plan.is_training()) gradients.push_back(plan.new_gradient(node));
-  }
-  plan.emit(type, nodes.back(), logits, gradients).branch = branch;
+void schedule_loss_record(Scheduler& plan) {
+  static constexpr StepType kRecordLoss{
+      "record_loss", [](const StepCall& call) {
+        call.backend.run(op::RecordLoss{call.binding.loss.record, call.binding.loss.peers});
+      }};
+  plan.emit(kRecordLoss, plan.graph().head.levels.back(), {}, {});
+}
+
+std::vector<View> values_of(Scheduler& plan, std::span<const int> nodes) {
+  std::vector<View> views;
+  views.reserve(nodes.size());
+  for (const int node : nodes) views.push_back(plan.value(node).home);
+  return views;
+}
+
+std::vector<View> new_gradients(Scheduler& plan, std::span<const int> nodes) {
+  std::vector<View> views;
+  if (!plan.is_training()) return views;
+  for (const int node : nodes) views.push_back(plan.new_gradient(node));
+  return views;
 }
 
 void schedule_decode(Scheduler& plan, const StepType& type) {
   if (plan.is_training()) return;
   const Head& head = plan.graph().head;
-  std::vector<View> logits;
-  logits.reserve(head.outputs.size());
-  for (const int node : head.outputs) logits.push_back(plan.value(node).home);
-  const View predictions = plan.new_slot(
-      {{plan.key().images.n, 1, head.rows(plan.shapes()), head.row_width()}, DType::f32, Slot::Content::predictions});
-  plan.emit(type, head.levels.back(), logits, {predictions});
-  plan.add_output(predictions);
+  const auto table = [&](int width) {
+    return plan.new_slot(
+        {{plan.key().images.n, 1, head.rows(plan.shapes()), width}, DType::f32, Slot::Content::predictions});
+  };
+  std::vector<View> tables{table(head.row_width())};
+  if (head.extra_width > 0) tables.push_back(table(head.extra_width));
+  plan.emit(type, head.levels.back(), values_of(plan, head.outputs), tables);
+  for (const View written : tables) plan.add_output(written);
+  if (head.prototypes >= 0) plan.add_output(plan.value(head.prototypes).home);
 }
 
 float stride_of(const Graph& graph, int node) { return static_cast<float>(graph.nodes[node].stride); }

@@ -7,9 +7,13 @@
 // The pieces that several heads are made of.
 namespace yolamp::models {
 
-// Emits a step that reads the logits at `nodes`, and in training writes their gradients. Inference has no loss.
-void schedule_loss(Scheduler& plan, const StepType& type, std::span<const int> nodes, int branch = 0);
-// Outside training, emits a step that reads the head's outputs and writes the predictions.
+std::vector<View> values_of(Scheduler& plan, std::span<const int> nodes);
+// A gradient for a loss to write, for each of the nodes. Outside training there are none.
+std::vector<View> new_gradients(Scheduler& plan, std::span<const int> nodes);
+
+// Emits the step that ends a batch's losses.
+void schedule_loss_record(Scheduler& plan);
+// Outside training, emits a step that reads the head's outputs and writes the predictions and any extras.
 void schedule_decode(Scheduler& plan, const StepType& type);
 
 float stride_of(const Graph& graph, int node);

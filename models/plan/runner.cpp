@@ -18,7 +18,8 @@ Replayer::Frozen frozen_in(const Binding& binding, const void* arena) {
   Replayer::Frozen frozen{static_cast<uintptr_t>(targets.capacity)};
   for (const void* address : std::initializer_list<const void*>{
            arena, &schedule, parameters.values.data(), parameters.working_copy.data(), parameters.statistics.data(),
-           loss.record, loss.gradients, loss.scale, loss.class_weights, targets.rows, targets.offsets})
+           loss.record, loss.gradients, loss.scale, loss.class_weights, targets.rows, targets.offsets,
+           targets.keypoints, targets.mask_owners})
     frozen.push_back(reinterpret_cast<uintptr_t>(address));
   const auto settings =
       std::bit_cast<std::array<uint32_t, sizeof(kernels::LossSettings) / sizeof(uint32_t)>>(loss.settings);
@@ -30,13 +31,16 @@ Replayer::Frozen frozen_in(const Binding& binding, const void* arena) {
 
 Input Input::images(int first, int count) const {
   const size_t image_bytes = pixels.size() / shape.n;
+  const size_t mask_pixels = mask_owners.size() / shape.n;
   return {{count, shape.h, shape.w, shape.c},
           pixels.subspan(first * image_bytes, count * image_bytes),
           targets,
           offsets.empty() ? offsets : offsets.subspan(first, count + 1),
           0,
           render_specs.empty() ? render_specs : render_specs.subspan(first, count),
-          render_masks};
+          render_masks,
+          keypoints,
+          mask_owners.subspan(first * mask_pixels, count * mask_pixels)};
 }
 
 std::vector<Input> Input::in_parts(int limit) const {
@@ -123,9 +127,19 @@ op::Targets Runner::upload_targets(const Input& input) {
     targets_ = Buffer<kernels::Target>(backend_, std::max(std::bit_ceil(input.targets.size()), kLeastTargets));
   }
   if (offsets_.size() < input.offsets.size()) offsets_ = Buffer<int>(backend_, input.offsets.size());
+  const TaskSpec& task = layout_.graph().head.task;
+  const size_t mask_pixels = task.mask_stride > 0 ? input.shape.pixels() / task.mask_stride / task.mask_stride : 0;
+  require(
+      input.keypoints.size() == input.targets.size() * task.keypoints.count && input.mask_owners.size() == mask_pixels,
+      "a batch has the targets of the model's task");
+  if (const size_t room = targets_.size() * task.keypoints.count; keypoints_.size() < room)
+    keypoints_ = Buffer<kernels::TargetKeypoint>(backend_, room);
+  if (mask_owners_.size() < mask_pixels) mask_owners_ = Buffer<kernels::MaskOwner>(backend_, mask_pixels);
   targets_.upload(input.targets);
   offsets_.upload(input.offsets);
-  return {targets_.data(), offsets_.data(), static_cast<int>(targets_.size())};
+  keypoints_.upload(input.keypoints);
+  mask_owners_.upload(input.mask_owners);
+  return {targets_.data(), offsets_.data(), static_cast<int>(targets_.size()), keypoints_.data(), mask_owners_.data()};
 }
 
 void Runner::run(Mode mode, const Input& input, Parameters& parameters, const LossBinding& loss,

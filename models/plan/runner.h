@@ -19,6 +19,8 @@ struct Input {
   std::span<const kernels::RenderSpec>
       render_specs;  // in place of `pixels`, to be rendered from images that the backend holds
   std::span<const kernels::MaskWord> render_masks;
+  std::span<const kernels::TargetKeypoint> keypoints;  // these two are as in kernels::Targets
+  std::span<const kernels::MaskOwner> mask_owners;
 
   Input images(int first, int count) const;
 
@@ -59,7 +61,9 @@ class Runner {
   // The precision is that of `parameters`.
   void run(Mode mode, const Input& input, Parameters& parameters, const LossBinding& loss = {},
            const Observer& observer = {});
-  // The last run's outputs, in backend memory. The first is its predictions, in rows as Head::row_width() describes.
+  // The last run's outputs, in backend memory; training has none. The first is its predictions, in rows as
+  // Head::row_width() describes. If the head has extras, a row of those for each prediction is next, in fp32. Masks'
+  // prototypes come last, in the run's precision and with padded channels.
   std::span<const Tensor> outputs() const { return outputs_; }
   const Tensor& predictions_on_device() const;
   // Waits for the last run.
@@ -98,6 +102,8 @@ class Runner {
   Buffer<kernels::MaskWord> render_masks_;
   Buffer<kernels::Target> targets_;
   Buffer<int> offsets_;
+  Buffer<kernels::TargetKeypoint> keypoints_;
+  Buffer<kernels::MaskOwner> mask_owners_;
   std::vector<Tensor> outputs_;
   Replayer replayer_;
 };

@@ -26,7 +26,7 @@ struct ScheduleKey {
 // A packed tensor that a schedule needs for a while.
 struct Slot {
   // This tells the self-check which values are plausible inputs.
-  enum class Content { activations, images, statistics, indices, predictions };
+  enum class Content { activations, images, statistics, indices, predictions, assignment };
 
   Shape shape;
   DType dtype = DType::f32;
@@ -98,7 +98,7 @@ struct Schedule {
   std::vector<Slot> slots;
   std::vector<Step> steps;
   size_t forward_steps = 0;   // how many come before the backward pass, the loss included
-  std::vector<View> outputs;  // what the caller reads afterwards, with the predictions first; empty in training
+  std::vector<View> outputs;  // what the caller reads afterwards: see Runner::outputs()
 
   const Shape& shape_of(View view) const { return slots[view.slot].shape; }
 };

@@ -81,13 +81,16 @@ ModelSource read_model_source(const std::string& weights, const std::string& cfg
           : find_architecture(cfg.empty() ? std::string(kDefaultArchitecture) : cfg, sppf_trained_with(source));
   GraphOptions options = options_of(source);
   options.classes = 1;  // the data may yet name them
-  source.head = build_graph(source.architecture, options).head.kind;
+  source.head = build_graph(source.architecture, options).head;
   return source;
 }
 
 Model starting_model(const ModelSource& source, const ModelRequest& request) {
-  const ConfigText architecture =
-      request.channels > 0 ? with_input_channels(source.architecture, request.channels) : source.architecture;
+  ConfigText architecture = source.architecture;
+  if (request.channels > 0) architecture = with_input_channels(architecture, request.channels);
+  const TaskSpec& task = source.head.task;
+  if (task.kind == TaskKind::pose && request.keypoints.count > 0 && request.keypoints != task.keypoints)
+    architecture = with_keypoints(architecture, request.keypoints);
   GraphOptions options = options_of(source);
   if (!request.names.empty()) options.classes = static_cast<int>(request.names.size());
   if (request.anchors_per_level > 0) options.anchors_per_level = request.anchors_per_level;

@@ -21,7 +21,7 @@ struct ModelSource {
   Weights weights;
   ConfigText architecture;
   bool own_architecture = false;  // it came with the weights
-  HeadKind head = HeadKind::anchor_based;
+  Head head;                      // of the architecture, with one class
 };
 
 // Either may be empty. The architecture is by default the weights' own, else yolov5n.
@@ -31,7 +31,8 @@ struct ModelRequest {
   std::vector<std::string> names;  // of the classes; by default as many as the architecture has
   int anchors_per_level = 0;       // if given, anchors are to be found anew
   uint64_t seed = 0;
-  int channels = 0;  // of the images; by default the architecture's
+  int channels = 0;         // of the images; by default the architecture's
+  KeypointShape keypoints;  // of a pose model; likewise
 };
 
 // Fresh tensors, overwritten by all of the weights that fits. Logs what did not.

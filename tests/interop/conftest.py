@@ -104,6 +104,16 @@ def simulator_is_built():
     return "build step-sim:" in (BUILD / "build.ninja").read_text()
 
 
+@pytest.fixture(params=["cpu", "simulated"])
+def backend(request, simulator_is_built):
+    """The suffix of the executables, the device and their environment."""
+    if request.param == "cpu":
+        return "", "cpu", None
+    if not simulator_is_built:
+        pytest.skip("this build has no CUDA, and so no simulated GPU")
+    return "-sim", "0", {name: value for name, value in os.environ.items() if name != "CUDA_VISIBLE_DEVICES"}
+
+
 @pytest.fixture(scope="session")
 def shared():
     """The folder of real data and reference results. It is read-only: give Ultralytics a copy."""

@@ -69,9 +69,12 @@ StepTester::StepTester(Backend& backend, const models::ParameterLayout& layout, 
       losses_(Buffer<kernels::LossRecord>::zeros(backend, 1)) {
   // Without fusion, a step does the same work on every backend.
   for (models::Step& step : schedule_.steps) step.partner = -1;
-  const data::Batch batch = step::synthetic_targets(key.images, layout.graph().head.classes);
+  const models::Head& head = layout.graph().head;
+  const data::Batch batch = step::synthetic_targets(key.images, head.classes, head.task);
   targets_ = Buffer<kernels::Target>::of(backend, batch.targets);
   offsets_ = Buffer<int>::of(backend, batch.target_offsets);
+  keypoints_ = Buffer<kernels::TargetKeypoint>::of(backend, batch.keypoints);
+  mask_owners_ = Buffer<kernels::MaskOwner>::of(backend, batch.mask_owners);
 }
 
 std::vector<size_t> StepTester::distinct_steps() const {
@@ -121,34 +124,44 @@ void StepTester::fill(const models::Step& step, models::View view, size_t operan
 
 std::vector<Tensor> StepTester::run(size_t step) {
   stop::throw_if_requested();
-  const models::Step& which = schedule_.steps[step];
   release();
   slots_.assign(schedule_.slots.size(), nullptr);
+  const models::Step& which = schedule_.steps[step];
+  // Noise is no assignment, so a loss gets the real one of its logits. That checks the assignment too.
+  for (const models::View view : which.reads) {
+    if (!view || schedule_.slots[view.slot].content != models::Slot::Content::assignment) continue;
+    run_on_slots(*std::ranges::find(schedule_.steps, std::vector{view}, &models::Step::writes));
+  }
+  return run_on_slots(which);
+}
+
+std::vector<Tensor> StepTester::run_on_slots(const models::Step& step) {
   const auto allocate = [&](size_t bytes) { return memory_.emplace_back(backend_.allocate(bytes)).get(); };
-  for (size_t i = 0; i < which.reads.size(); ++i) {
-    const models::View view = which.reads[i];
+  for (size_t i = 0; i < step.reads.size(); ++i) {
+    const models::View view = step.reads[i];
     if (!view || slots_[view.slot] != nullptr) continue;
     slots_[view.slot] = allocate(schedule_.slots[view.slot].bytes());
-    fill(which, view, i);
+    fill(step, view, i);
   }
-  for (const models::View view : which.writes) {
+  for (const models::View view : step.writes) {
     if (!view || slots_[view.slot] != nullptr) continue;
     // These bytes are NaN, so an element that the step leaves unwritten shows.
     slots_[view.slot] = allocate(schedule_.slots[view.slot].bytes());
     backend_.fill(slots_[view.slot], 0xFF, schedule_.slots[view.slot].bytes());
   }
 
-  const models::Binding binding{schedule_,
-                                slots_,
-                                parameters_,
-                                {kGenericLoss, losses_.data(), gradients_.data(), loss_scale_.data()},
-                                {targets_.data(), offsets_.data(), static_cast<int>(targets_.size())}};
-  std::vector<Tensor> results = binding.outputs(which);
-  for (const Tensor& gradient : binding.parameter_gradients(which)) {
+  const models::Binding binding{
+      schedule_,
+      slots_,
+      parameters_,
+      {kGenericLoss, losses_.data(), gradients_.data(), loss_scale_.data()},
+      {targets_.data(), offsets_.data(), static_cast<int>(targets_.size()), keypoints_.data(), mask_owners_.data()}};
+  std::vector<Tensor> results = binding.outputs(step);
+  for (const Tensor& gradient : binding.parameter_gradients(step)) {
     backend_.fill(gradient.data, 0, gradient.shape.elements() * sizeof(float));
   }
-  models::execute(backend_, binding, which,
-                  allocate(models::workspace_bytes(backend_, layout_.graph(), schedule_, which)));
+  models::execute(backend_, binding, step,
+                  allocate(models::workspace_bytes(backend_, layout_.graph(), schedule_, step)));
   return results;
 }
 

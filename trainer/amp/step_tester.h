@@ -24,6 +24,8 @@ class StepTester {
 
  private:
   void fill(const models::Step& step, models::View view, size_t operand);
+  // Runs the step on the slots as they are, after filling those that it is the first to read.
+  std::vector<Tensor> run_on_slots(const models::Step& step);
 
   Backend& backend_;
   const models::ParameterLayout& layout_;
@@ -34,6 +36,8 @@ class StepTester {
   Buffer<kernels::LossRecord> losses_;
   Buffer<kernels::Target> targets_;
   Buffer<int> offsets_;
+  Buffer<kernels::TargetKeypoint> keypoints_;
+  Buffer<kernels::MaskOwner> mask_owners_;
   std::vector<kernels::Memory> memory_;
   std::vector<void*> slots_;
 };
@@ -42,7 +46,13 @@ class StepTester {
 models::NamedTensors generic_tensors(const models::Graph& graph, DType rounding);
 
 // With these gains, every term of every loss contributes.
-constexpr kernels::LossSettings kGenericLoss{
-    .box_gain = 0.05F, .objectness_gain = 1, .class_gain = 0.5F, .distance_gain = 0.1F};
+constexpr kernels::LossSettings kGenericLoss{.box_gain = 0.05F,
+                                             .objectness_gain = 1,
+                                             .class_gain = 0.5F,
+                                             .distance_gain = 0.1F,
+                                             .angle_gain = 0.05F,
+                                             .keypoint_gain = 0.2F,
+                                             .visibility_gain = 0.1F,
+                                             .likelihood_gain = 0.1F};
 
 }  // namespace yolamp::amp

@@ -25,7 +25,8 @@ SyntheticRun::SyntheticRun(Backend& backend, const SyntheticRunOptions& options)
       budget_(backend, layout_, learner_, input_),
       subject_{backend, layout_, budget_, model_.weights.tensors, learner_, {}} {
   budget_.require_fit(models::Mode::training, likely_precision(backend, request_.mode), options.batch_size);
-  batch_ = step::synthetic_batch(step::batch_shape(input_, options.batch_size), model_.graph.head.classes);
+  batch_ = step::synthetic_batch(step::batch_shape(input_, options.batch_size), model_.graph.head.classes,
+                                 model_.graph.head.task);
   subject_.batch = step::input_of(batch_);
 }
 

@@ -62,7 +62,8 @@ std::vector<float> change(const models::NamedTensors& before, const models::Name
 
 void compare_step(Backend& backend, Backend& cpu, const models::ParameterLayout& layout) {
   const models::NamedTensors start = generic_tensors(layout.graph(), DType::f32);
-  const data::Batch batch = step::synthetic_batch(trust_images(layout.graph()), layout.graph().head.classes);
+  const models::Head& head = layout.graph().head;
+  const data::Batch batch = step::synthetic_batch(trust_images(layout.graph()), head.classes, head.task);
   const auto step_on = [&](Backend& device) {
     step::Learner learner(device, layout, step::LearnerState::starting_from(start), {.loss = kGenericLoss});
     learner.accumulate(step::input_of(batch));

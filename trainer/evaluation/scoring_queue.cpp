@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "trainer/distributed/agreement.h"
+#include "trainer/evaluation/joined_detections.h"
 
 namespace yolamp::evaluation {
 namespace {
@@ -20,7 +21,7 @@ std::vector<tasks::WindowDetections> exchange_windows(kernels::Ranks& ranks,
     headers.push_back({window.placement, window.detections.size()});
     detections.insert(detections.end(), window.detections.begin(), window.detections.end());
   }
-  detections = distributed::joined<Detection>(ranks, detections);
+  detections = joined_detections(ranks, detections);
   std::span<const Detection> rest = detections;
   std::vector<tasks::WindowDetections> windows;
   for (const auto& [placement, count] : distributed::joined<Header>(ranks, headers)) {

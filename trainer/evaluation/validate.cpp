@@ -4,6 +4,7 @@
 
 #include "common/progress.h"
 #include "trainer/distributed/agreement.h"
+#include "trainer/evaluation/joined_detections.h"
 #include "trainer/evaluation/scoring_queue.h"
 
 namespace yolamp::evaluation {
@@ -17,10 +18,24 @@ void keep_if_example(int image, std::span<const Detection> detections, size_t im
     details.examples.push_back({image, detection});
 }
 
+std::vector<ExampleDetection> joined_examples(kernels::Ranks& ranks, std::span<const ExampleDetection> mine) {
+  std::vector<int> images;
+  std::vector<Detection> detections;
+  for (const auto& [image, detection] : mine) {
+    images.push_back(image);
+    detections.push_back(detection);
+  }
+  detections = joined_detections(ranks, detections);
+  std::vector<ExampleDetection> all;
+  for (const int image : distributed::joined<int>(ranks, images))
+    all.push_back({image, std::move(detections[all.size()])});
+  return all;
+}
+
 void merge_ranks(const distributed::DataParallel* parallel, Scorer& scorer, Validation& result) {
   if (parallel == nullptr || parallel->ranks().size() == 1) return;
   scorer.merge(parallel->ranks());
-  result.details.examples = distributed::joined<ExampleDetection>(parallel->ranks(), result.details.examples);
+  result.details.examples = joined_examples(parallel->ranks(), result.details.examples);
   result.finite = distributed::least_of(parallel->ranks(), static_cast<int>(result.finite)) != 0;
 }
 

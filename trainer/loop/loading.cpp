@@ -15,6 +15,8 @@ data::LoaderOptions loader_options(const Setup& setup, bool training, std::span<
   const bool read_repeatedly = training ? device_images.empty() : options.validate_each_epoch;
   const data::ImageCache cache = read_repeatedly ? options.cache : data::ImageCache::none;
   return {.input = setup.input,
+          .task = setup.model.graph.head.task,
+          .keypoints = setup.dataset.keypoints,
           .stride = setup.model.graph.max_stride(),
           .batch_size = setup.batch_size,
           .workers = options.workers,

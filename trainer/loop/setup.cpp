@@ -114,9 +114,11 @@ models::Model Setup::new_model() {
   }
   data::DatasetOptions names_only = options.dataset;
   names_only.train = names_only.val = false;
+  names_only.task.kind = source.head.task.kind;
   const data::Dataset described = data::load_dataset(names_only);
-  models::Model started = models::starting_model(
-      source, {described.names, static_cast<int>(std::lround(hyp.anchors)), options.seed, described.images.channels});
+  models::Model started =
+      models::starting_model(source, {described.names, static_cast<int>(std::lround(hyp.anchors)), options.seed,
+                                      described.images.channels, described.keypoints.shape});
   if (options.weights.empty() && options.dataset.data != data::kShapesDataset) {
     log::warn(
         "No --weights, so this trains from scratch, which takes far more data and epochs. Nothing is downloaded "
@@ -162,11 +164,13 @@ void Setup::choose_optimizer() {
 void Setup::read_dataset() {
   data::DatasetOptions reading = options.dataset;
   reading.ranks = &ranks;
+  reading.task = model.graph.head.task;
   reading.keep_geometry = start.identity.uses_polygons && data::needs_polygons(hyp, input);
   reading.channels = input.channels;
   reading.checks_channels = start.identity.checks_channels;
   dataset = data::load_dataset(reading);
-  // Only augmentation reads the geometry.
+  if (reading.task.kind != TaskKind::detect) return;
+  // In detection, only augmentation reads the geometry.
   for (data::LabelledImage& image : dataset.val) image.geometry = std::vector<data::Geometry>();
 }
 

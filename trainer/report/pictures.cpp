@@ -133,7 +133,7 @@ std::string batch_section(const tasks::Task& task, const data::Batch& batch, std
   for (int i = 0; i < std::min(batch.shape.n, kMostImages); ++i) {
     Overlay overlay(task, width, height, names);
     for (int row = batch.target_offsets[i]; row < batch.target_offsets[i + 1]; ++row) {
-      const auto& [class_id, box] = batch.targets[row];
+      const auto& [class_id, box, angle] = batch.targets[row];
       overlay.add(Box::from_centre(box.x * width, box.y * height, box.w * width, box.h * height), class_id);
     }
     pictures += overlay.over(overlay.image(fmt::format("batch{}", i), url_of(data::picture_in(batch, i))));

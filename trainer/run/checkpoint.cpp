@@ -45,7 +45,7 @@ using Json = nlohmann::ordered_json;
 
 namespace {
 
-constexpr int kFormatVersion = 4;
+constexpr int kFormatVersion = 5;
 
 struct Part {
   std::string_view prefix;
@@ -102,11 +102,21 @@ void upgrade_from_version_3(Json& state) {
   identity["hyp"] = join(lines, "\n");
 }
 
+// Until version 5, every run was of detection, whose loss has three terms.
+void upgrade_from_version_4(Json& state) {
+  Json& identity = state.at("identity");
+  identity["policy"] =
+      (identity.at("anchor_free").get<bool>() ? tasks::ultralytics_policy() : tasks::yolov5_policy()).name;
+  const auto add_terms = [](Json& learner) {
+    for (Json& sums = learner.at("losses").at("sums"); sums.size() < kernels::kMaxLossTerms;) sums.push_back(0);
+  };
+  add_terms(state);
+  if (state.contains("epoch_start")) add_terms(state.at("epoch_start"));
+}
+
 // Writes the fields that YOLAMP_STORED_FIELDS does not list, since their key or their form differs from the member's.
 void put_other_fields(const RunState& state, Json& json) {
-  const bool anchor_free = state.identity.policy == &tasks::ultralytics_policy();
-  require(anchor_free || state.identity.policy == &tasks::yolov5_policy(), "the format can name the run's policy");
-  json["identity"]["anchor_free"] = anchor_free;
+  json["identity"]["policy"] = state.policy().name;
   json["identity"]["automatic_optimizer"] = state.identity.automatic_optimizer;
   json["identity"]["input"] = models::input_metadata(state.identity.input);
   json["findings"] = state.best_details;
@@ -115,8 +125,9 @@ void put_other_fields(const RunState& state, Json& json) {
 
 void take_other_fields(const Json& json, const std::string& file, RunState& state) {
   const Json& identity = json.at("identity");
-  state.identity.policy =
-      identity.at("anchor_free").get<bool>() ? &tasks::ultralytics_policy() : &tasks::yolov5_policy();
+  state.identity.policy = tasks::policy_named(identity.at("policy").get<std::string>());
+  if (state.identity.policy == nullptr)
+    fail(ErrorKind::data, "{}: this checkpoint is damaged: it names no policy.", file);
   identity.at("automatic_optimizer").get_to(state.identity.automatic_optimizer);
   state.identity.input = models::read_input_metadata(identity.at("input"), file);
   json.at("findings").get_to(state.best_details);
@@ -183,6 +194,7 @@ RunState read_checkpoint(const std::filesystem::path& path) {
     if (version == 1) upgrade_from_version_1(json);
     if (version <= 2) upgrade_from_version_2(json);
     if (version <= 3) upgrade_from_version_3(json);
+    if (version <= 4) upgrade_from_version_4(json);
     json.get_to(state);
     take_other_fields(json, path.string(), state);
     state.learner = take_learner(json, file, "");

@@ -26,8 +26,8 @@ uint64_t with_labels(uint64_t hash, const data::LabelledImage& image) {
   }
   // A run holds polygons only if they affect it.
   for (const data::Geometry& geometry : image.geometry) {
-    for (const std::vector<data::Point>& polygon : geometry.polygons) {
-      for (const data::Point point : polygon) mix(hash, std::bit_cast<uint64_t>(point));
+    for (const std::vector<Point>& polygon : geometry.polygons) {
+      for (const Point point : polygon) mix(hash, std::bit_cast<uint64_t>(point));
     }
   }
   return hash;

@@ -12,11 +12,11 @@ constexpr float kMaxLossScale = 0x1p24F;
 constexpr float kDefaultLossScale = 0x1p16F;
 
 inline models::Input input_of(const data::Batch& batch) {
-  return {batch.shape,        batch.pixels,       batch.targets,     batch.target_offsets,
-          batch.total_images, batch.render_specs, batch.render_masks};
+  return {batch.shape,        batch.pixels,       batch.targets,   batch.target_offsets, batch.total_images,
+          batch.render_specs, batch.render_masks, batch.keypoints, batch.mask_owners};
 }
 
-// One value for each of the policy's loss terms.
+// One value for each of the policy's loss terms. Zeros may follow.
 using Losses = std::vector<double>;
 
 // The mean over the finite batches, or zeros if there were none.

@@ -21,13 +21,13 @@ struct Key {
   double low = 0;
   double high = kLarge;
   std::optional<KeySet> only_in;  // empty if both sets have it
+  std::optional<TaskKind> task;   // empty if every task has it
 
-  bool belongs_to(const H& hyp) const { return !only_in || *only_in == hyp.keys; }
+  bool belongs_to(const H& hyp) const { return (!only_in || *only_in == hyp.keys) && (!task || *task == hyp.task); }
 };
 
-// Ultralytics' files also hold these, for tasks other than detection.
-constexpr auto kOtherTasksKeys = std::to_array<std::string_view>(
-    {"pose", "kobj", "rle", "angle", "dlog", "dgrad", "dlam", "erasing", "auto_augment"});
+// Ultralytics' files also hold these, for tasks that yolamp does not have.
+constexpr auto kOtherTasksKeys = std::to_array<std::string_view>({"dlog", "dgrad", "dlam", "erasing", "auto_augment"});
 
 constexpr double kMostZoom = 100;
 constexpr auto kCopyPasteModes = std::to_array<std::string_view>({"flip", "mixup"});  // as in data::CopyPasteMode
@@ -45,6 +45,10 @@ constexpr std::array kKeys{
     Key{"obj", &H::obj, 0, kLarge, KeySet::yolov5},
     Key{"dfl", &H::dfl, 0, kLarge, KeySet::ultralytics},
     Key{"cls", &H::cls},
+    Key{"angle", &H::angle, 0, kLarge, KeySet::ultralytics, TaskKind::obb},
+    Key{"pose", &H::pose, 0, kLarge, KeySet::ultralytics, TaskKind::pose},
+    Key{"kobj", &H::kobj, 0, kLarge, KeySet::ultralytics, TaskKind::pose},
+    Key{"rle", &H::rle, 0, kLarge, KeySet::ultralytics, TaskKind::pose},
     Key{"obj_pw", &H::obj_pw, 0, kLarge, KeySet::yolov5},
     Key{"cls_pw", &H::cls_pw, 0, kLarge, KeySet::yolov5},
     Key{"cls_pw", &H::class_weight_power, 0, 1, KeySet::ultralytics},
@@ -123,6 +127,8 @@ void set(H& hyp, std::string_view name, std::string_view text, const std::string
   if (!is_hyperparameter(name)) refuse_unknown(hyp, name, where);
   const auto* key =
       std::ranges::find_if(kKeys, [&](const Key& known) { return known.name == name && known.belongs_to(hyp); });
+  // Ultralytics' files hold the gains of all its tasks.
+  if (key == kKeys.end() && hyp.keys == KeySet::ultralytics && std::ranges::find(kKeys, name, &Key::name)->task) return;
   if (key == kKeys.end()) refuse_other_family(hyp, name, where);
   if (key->field == nullptr) {
     hyp.copy_paste_mode = parse_copy_paste_mode(text, where);

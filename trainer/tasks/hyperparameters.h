@@ -4,6 +4,7 @@
 #include <string>
 
 #include "common/configs.h"
+#include "common/task.h"
 #include "data/augmentation.h"
 
 namespace yolamp::tasks {
@@ -13,7 +14,8 @@ enum class KeySet { yolov5, ultralytics };
 
 // The values of a hyperparameter file. docs/training.md explains them.
 struct Hyperparameters : data::Augmentation {
-  KeySet keys = KeySet::yolov5;  // which keys may be set, and are written out
+  KeySet keys = KeySet::yolov5;      // which keys may be set, and are written out
+  TaskKind task = TaskKind::detect;  // the keys of other tasks are ignored
 
   double lr0 = 0, lrf = 0, momentum = 0, weight_decay = 0;
   double warmup_epochs = 0, warmup_momentum = 0, warmup_bias_lr = 0;
@@ -29,6 +31,7 @@ struct Hyperparameters : data::Augmentation {
   // Ultralytics' own.
   double dfl = 0, close_mosaic = 0;
   double class_weight_power = 0;  // its cls_pw, which is not YOLOv5's
+  double angle = 0, pose = 0, kobj = 0, rle = 0;
 };
 
 // Starts from `defaults`, applies `file` if it has a name, and then each "KEY=VALUE" of `overrides`.

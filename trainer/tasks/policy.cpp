@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "common/configs.h"
+#include "common/error.h"
 
 namespace yolamp::tasks {
 namespace {
@@ -24,11 +25,45 @@ kernels::LossSettings ultralytics_loss(const Hyperparameters& hyp, const models:
                                        const InputSpec& /*input*/) {
   return {.box_gain = static_cast<float>(hyp.box),
           .class_gain = static_cast<float>(hyp.cls),
-          .distance_gain = static_cast<float>(hyp.dfl)};
+          .distance_gain = static_cast<float>(hyp.dfl),
+          .angle_gain = static_cast<float>(hyp.angle),
+          .keypoint_gain = static_cast<float>(hyp.pose),
+          .visibility_gain = static_cast<float>(hyp.kobj),
+          .likelihood_gain = static_cast<float>(hyp.rle)};
 }
 
-const TrainingPolicy& policy_of_head(models::HeadKind head) {
-  return head == models::HeadKind::anchor_based ? yolov5_policy() : ultralytics_policy();
+TrainingPolicy task_policy(std::string_view name, TaskKind task, std::string_view pretrained_example,
+                           std::initializer_list<LossTerm> terms) {
+  TrainingPolicy policy = ultralytics_policy();
+  policy.name = name;
+  policy.task = task;
+  policy.pretrained_example = pretrained_example;
+  policy.loss_terms.insert(policy.loss_terms.end(), terms);
+  return policy;
+}
+
+// YOLO26 has one more loss term for masks, and one more for keypoints.
+const std::vector<TrainingPolicy>& task_policies() {
+  constexpr LossTerm kMask{"seg", "Mask loss"};
+  constexpr LossTerm kKeypoints{"pose", "Keypoint loss"};
+  constexpr LossTerm kVisibility{"kobj", "Keypoint visibility loss"};
+  static const std::vector policies{
+      task_policy("obb", TaskKind::obb, "yolo11n.pt", {{"angle", "Angle loss"}}),
+      task_policy("segment", TaskKind::segment, "yolo11n.pt", {kMask}),
+      task_policy("segment26", TaskKind::segment, "yolo26n.pt", {kMask, {"sem", "Semantic loss"}}),
+      task_policy("pose", TaskKind::pose, "yolo11n.pt", {kKeypoints, kVisibility}),
+      task_policy("pose26", TaskKind::pose, "yolo26n.pt",
+                  {kKeypoints, kVisibility, {"rle", "Keypoint likelihood loss"}}),
+  };
+  return policies;
+}
+
+const TrainingPolicy& policy_of_head(const models::Head& head) {
+  for (const TrainingPolicy& policy : task_policies()) {
+    if (policy.task == head.task.kind && std::ssize(policy.loss_terms) == head.loss_terms) return policy;
+  }
+  require(head.task.kind == TaskKind::detect, "each task's head has a policy");
+  return head.kind == models::HeadKind::anchor_based ? yolov5_policy() : ultralytics_policy();
 }
 
 // An end-to-end head needs no suppression. It ranks all pairs of a box and a class, as its exported form does.
@@ -44,6 +79,7 @@ NmsOptions suited_to_head(NmsOptions options, const models::Graph& graph) {
 
 const TrainingPolicy& yolov5_policy() {
   static const TrainingPolicy policy{
+      .name = "yolov5",
       .loss_terms = {{"box", "Box loss"}, {"obj", "Objectness loss"}, {"cls", "Class loss"}},
       .loss_settings = yolov5_loss,
       .hyperparameter_keys = KeySet::yolov5,
@@ -64,6 +100,7 @@ const TrainingPolicy& yolov5_policy() {
 
 const TrainingPolicy& ultralytics_policy() {
   static const TrainingPolicy policy{
+      .name = "ultralytics",
       .loss_terms = {{"box", "Box loss"}, {"dfl", "DFL loss"}, {"cls", "Class loss"}},
       .loss_settings = ultralytics_loss,
       .hyperparameter_keys = KeySet::ultralytics,
@@ -78,13 +115,22 @@ const TrainingPolicy& ultralytics_policy() {
   return policy;
 }
 
-const TrainingPolicy& policy_for(const models::Graph& graph) { return policy_of_head(graph.head.kind); }
+const TrainingPolicy* policy_named(std::string_view name) {
+  for (const TrainingPolicy* policy : {&yolov5_policy(), &ultralytics_policy()}) {
+    if (policy->name == name) return policy;
+  }
+  const auto found = std::ranges::find(task_policies(), name, &TrainingPolicy::name);
+  return found != task_policies().end() ? &*found : nullptr;
+}
+
+const TrainingPolicy& policy_for(const models::Graph& graph) { return policy_of_head(graph.head); }
 
 const TrainingPolicy& policy_for(const models::ModelSource& source) { return policy_of_head(source.head); }
 
 Hyperparameters default_hyperparameters(const TrainingPolicy& policy) {
   const std::string name(policy.base_hyperparameters);
-  return read_hyperparameters({.keys = policy.hyperparameter_keys}, {name, builtin_text("hyps", name)});
+  return read_hyperparameters({.keys = policy.hyperparameter_keys, .task = policy.task},
+                              {name, builtin_text("hyps", name)});
 }
 
 NmsOptions validation_nms(const models::Graph& graph) {

@@ -18,9 +18,11 @@ struct LossTerm {
   std::string_view title;  // of its chart in the report
 };
 
-// What differs between YOLOv5's training and Ultralytics'. The layers above read these fields, and never ask which head
-// a model has.
+// What differs between YOLOv5's training and Ultralytics', and between its tasks. The layers above read these fields,
+// and never ask which head a model has.
 struct TrainingPolicy {
+  std::string_view name;  // checkpoints store it
+  TaskKind task = TaskKind::detect;
   std::vector<LossTerm> loss_terms;  // in the order of LossRecord::sums
   kernels::LossSettings (*loss_settings)(const Hyperparameters&, const models::Graph&, const InputSpec&) = nullptr;
 
@@ -46,7 +48,9 @@ struct TrainingPolicy {
 };
 
 const TrainingPolicy& yolov5_policy();
-const TrainingPolicy& ultralytics_policy();  // YOLOv8 and later
+const TrainingPolicy& ultralytics_policy();  // YOLOv8 and later, for detection
+// Null if there is none.
+const TrainingPolicy* policy_named(std::string_view name);
 
 const TrainingPolicy& policy_for(const models::Graph& graph);
 const TrainingPolicy& policy_for(const models::ModelSource& source);

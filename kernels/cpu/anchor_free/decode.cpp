@@ -1,5 +1,5 @@
 // Turns the logits of the anchor-free head into boxes and probabilities.
-#include "kernels/anchor_free_head.h"
+#include "kernels/cpu/anchor_free/access.h"
 #include "kernels/cpu/anchor_free/cell_range.h"
 #include "kernels/cpu/anchor_free/sweeps.h"
 #include "kernels/cpu/kernels.h"
@@ -27,6 +27,12 @@ void run(const op::AnchorFreeDecode& op) {
       row[3] = box.h;
       row[4] = 1;
     }
+    if (grid.extras.channels == 0) return;
+    with_storage(level.boxes.dtype, [&]<class T>(T) {
+      const HeadLogits<Access<T>> logits{grid, planes_of(op.head)};
+      for (int i = 0; i < range.end - range.begin; ++i)
+        logits.decode_extras(range.first_cell + i, op.predictions, op.extras);
+    });
   });
 }
 

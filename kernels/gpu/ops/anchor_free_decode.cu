@@ -34,6 +34,13 @@ __global__ void decode_classes(AnchorFreeGrid grid, int level, View<T> scores, u
   }
 }
 
+// A thread takes one cell, once its box is decoded.
+template <class T>
+__global__ void decode_extras(HeadLogits<Access<T>> logits, float* predictions, float* extras) {
+  for (int64_t index = first_item(); index < logits.grid.cells(); index += item_step())
+    logits.decode_extras(static_cast<int>(index), predictions, extras);
+}
+
 }  // namespace
 
 template <>
@@ -50,6 +57,11 @@ void enqueue(Stream& stream, const op::AnchorFreeDecode& op) {
              views.scores, static_cast<unsigned>(pixels), op.predictions);
     });
   }
+  if (grid.extras.channels == 0) return;
+  with_type(op.head.levels[0].boxes.dtype, [&]<class T>(T) {
+    launch(stream, "decode_extras", decode_extras<T>, flat_grid(stream, grid.cells()), logits_of<T>(op.head),
+           op.predictions, op.extras);
+  });
 }
 
 }  // namespace yolamp::kernels::gpu

@@ -2,8 +2,8 @@
 #include <climits>
 
 #include "kernels/gpu/ops/anchor_level.cuh"
-#include "kernels/gpu/ops/recorder.cuh"
 #include "kernels/gpu/ops/reduce.cuh"
+#include "kernels/peers.h"
 
 // A slot is one anchor of one cell. For each level:
 //   claim_slots       goes over the targets, and notes in each slot which of them claim it;
@@ -202,12 +202,13 @@ __global__ void match_terms(LevelLoss<T> loss, Pair<double>* partials) {
 }
 
 __global__ void finish_loss(const Pair<double>* objectness_partials, int objectness_count,
-                            const Pair<double>* match_partials, int match_count, LossRecorder recorder) {
+                            const Pair<double>* match_partials, int match_count, double* terms) {
   const Pair<double> objectness = sum_partials(objectness_partials, objectness_count);
   const Pair<double> matched = sum_partials(match_partials, match_count);
   if (threadIdx.x != 0) return;
-  const double terms[kLossTerms] = {matched.first, objectness.first, matched.second};
-  recorder.take(terms);
+  terms[0] = matched.first;
+  terms[1] = objectness.first;
+  terms[2] = matched.second;
 }
 
 // blockIdx.x is the image. The host does not know how many targets there are, so the grid is sized by the level's cells
@@ -216,8 +217,6 @@ Grid target_grid(const Stream& stream, const Shape& shape) {
   const int filling = ceil_div(stream.multiprocessors() * kReduceBlocks, shape.n);
   return {dim3(shape.n, std::min(filling, ceil_div(shape.h * shape.w, kThreadsPerSlot))), dim3(kBlockThreads)};
 }
-
-int blocks_of(const Grid& grid) { return static_cast<int>(grid.blocks.x * grid.blocks.y); }
 
 }  // namespace
 
@@ -235,11 +234,10 @@ void enqueue(Stream& stream, const op::AnchorLoss& op) {
   }
   const auto levels = static_cast<int>(head.levels.size());
   const size_t zeroed_bytes = slot_count * sizeof(Slot) + levels * sizeof(int);
-  auto* const objectness_partials = static_cast<Pair<double>*>(stream.scratch(
-      (objectness_count + match_count) * sizeof(Pair<double>) + (kLossTerms + levels) * sizeof(double) + zeroed_bytes));
+  auto* const objectness_partials = static_cast<Pair<double>*>(
+      stream.scratch((objectness_count + match_count) * sizeof(Pair<double>) + levels * sizeof(double) + zeroed_bytes));
   Pair<double>* const match_partials = objectness_partials + objectness_count;
-  auto* const terms = reinterpret_cast<double*>(match_partials + match_count);
-  double* const batch_matches = terms + kLossTerms;
+  auto* const batch_matches = reinterpret_cast<double*>(match_partials + match_count);
   auto* const slots = reinterpret_cast<Slot*>(batch_matches + levels);
   auto* const matches = reinterpret_cast<int*>(slots + slot_count);
   stream.fill(slots, 0, zeroed_bytes);
@@ -274,10 +272,8 @@ void enqueue(Stream& stream, const op::AnchorLoss& op) {
     next_objectness += blocks_of(cells);
     next_match += blocks_of(targets);
   });
-  const LossRecorder recorder = LossRecorder::of(op.record, op.peers, terms);
   launch(stream, "finish_loss", finish_loss, flat_grid(stream, 1), objectness_partials, objectness_count,
-         match_partials, match_count, recorder);
-  finish_record(stream, recorder, op.peers);
+         match_partials, match_count, op.terms);
 }
 
 }  // namespace yolamp::kernels::gpu

@@ -19,6 +19,8 @@ struct Grid {
   dim3 threads;
 };
 
+inline int blocks_of(const Grid& grid) { return static_cast<int>(grid.blocks.x * grid.blocks.y); }
+
 // For kernels that stride over `items` along x. It has at least one block.
 Grid flat_grid(const Stream& stream, int64_t items, int blocks_per_multiprocessor = kMapBlocks);
 

@@ -94,15 +94,17 @@ class AnchorFreeHeadTest : public OpTest {
     const auto scale = Buffer<float>::single(backend(), problem.loss_scale);
     const auto record = Buffer<LossRecord>::single(backend(), before);
     const auto class_weights = Buffer<float>::of(backend(), problem.class_weights);
-    backend().run(op::AnchorFreeLoss{device.head,
-                                     {device_rows.data(), device_offsets.data(), static_cast<int>(rows.size())},
-                                     problem.settings,
-                                     problem.one_to_one,
-                                     problem.weight,
-                                     outputs.gradients ? scale.data() : nullptr,
-                                     outputs.record ? record.data() : nullptr,
-                                     peers,
-                                     class_weights.data()});
+    const op::Targets targets{device_rows.data(), device_offsets.data(), static_cast<int>(rows.size())};
+    const int cells = grid_of(device.head).cells();
+    const Buffer<std::byte> block(backend(), static_cast<size_t>(cells + 1) * Assignment::kBytesPerCell);
+    const Assignment assignment = Assignment::within(block.data(), cells);
+    backend().run(
+        op::AssignCells{device.head, targets, problem.one_to_one, problem.settings.small_box_level, assignment, peers});
+    backend().run(op::AnchorFreeLoss{
+        {device.head, targets, assignment, problem.settings, problem.weight, outputs.gradients ? scale.data() : nullptr,
+         outputs.record ? record.data()->pending : nullptr, peers},
+        class_weights.data()});
+    if (outputs.record) backend().run(op::RecordLoss{record.data(), peers});
     Result result{record.get()};
     for (const GuardedTensor& gradient : device.gradients) result.gradients.push_back(gradient.values());
     for (const GuardedTensor& logits : device.logits) EXPECT_TRUE(logits.unchanged());
@@ -311,7 +313,7 @@ TEST_P(AnchorFreeLoss, GivesTheSameBitsWithOrWithoutEachOutput) {
   EXPECT_EQ(run(problem, {.record = false}).gradients, whole.gradients);
   const LossRecord twice = run(problem, {.gradients = false}, whole.record).record;
   EXPECT_EQ(twice.finite_batches, 2);
-  for (int i = 0; i < kLossTerms; ++i) EXPECT_EQ(twice.sums[i], 2 * whole.record.sums[i]);
+  for (int i = 0; i < kDetectionTerms; ++i) EXPECT_EQ(twice.sums[i], 2 * whole.record.sums[i]);
 }
 
 TEST_P(AnchorFreeLogitSweep, TakesAnyNumberOfClasses) {

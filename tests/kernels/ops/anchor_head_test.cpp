@@ -33,8 +33,9 @@ class LossTest : public HeadTest {
                                  {device_rows.data(), device_offsets.data()},
                                  problem.settings,
                                  with_gradients ? scale.data() : nullptr,
-                                 record.data(),
+                                 record.data()->pending,
                                  peers});
+    backend().run(op::RecordLoss{record.data(), peers});
     Result result{record.get()};
     for (const GuardedTensor& gradient : device.gradients) result.gradients.push_back(gradient.values());
     for (const GuardedTensor& logits : device.logits) EXPECT_TRUE(logits.unchanged());
@@ -216,7 +217,8 @@ TEST_P(AnchorLoss, NeedsNoGradientAndAddsToTheRecord) {
   const LossProblem problem = draw_problem();
   const LossRecord record = run(problem, false, {{1, 2, 3}, {9, 9, 9}, 5, 7}).record;
   EXPECT_TRUE(matches(last_terms(record), reference_loss(problem).terms));
-  for (int i = 0; i < kLossTerms; ++i) EXPECT_NEAR(record.sums[i] - (i + 1), record.last[i], kUlp * record.last[i]);
+  for (int i = 0; i < kDetectionTerms; ++i)
+    EXPECT_NEAR(record.sums[i] - (i + 1), record.last[i], kUlp * record.last[i]);
   EXPECT_EQ(record.finite_batches, 6);
   EXPECT_EQ(record.non_finite_batches, 7);
 }
@@ -233,7 +235,7 @@ TEST_P(AnchorLoss, ANonFiniteLogitThatItReadsIsCountedAndNotSummed) {
       problem.levels[0].logits[logit] = poison;
       const LossRecord record = run(problem, true, {{1, 2, 3}, {}, 5, 7}).record;
       EXPECT_FALSE(std::isfinite(record.last[0] + record.last[1] + record.last[2]));
-      EXPECT_TRUE(std::ranges::equal(record.sums, std::array{1., 2., 3.}));
+      EXPECT_TRUE(std::ranges::equal(record.sums, std::array<double, kMaxLossTerms>{1, 2, 3}));
       EXPECT_TRUE(record.finite_batches == 5 && record.non_finite_batches == 8);
     }
   }

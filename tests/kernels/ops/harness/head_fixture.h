@@ -32,6 +32,8 @@ class HeadTest : public OpTest {
   DeviceHead upload(const LossProblem& problem, bool with_gradients) const;
 };
 
-inline Floats last_terms(const LossRecord& record) { return {std::begin(record.last), std::end(record.last)}; }
+inline Floats last_terms(const LossRecord& record, int count = kDetectionTerms) {
+  return {record.last, record.last + count};
+}
 
 }  // namespace yolamp::testing
