@@ -15,7 +15,7 @@ from pathlib import Path
 from contenders import Contenders
 
 ROOT = Path(__file__).resolve().parents[2]
-PARTS = ("step", "loader", "launch", "run")
+PARTS = ("step", "tasks", "loader", "launch", "run")
 
 
 def spread(values: list[float], unit: str) -> str:
@@ -35,6 +35,7 @@ class Comparison:
         self.options = options
         self.both = Contenders(options.yolamp.resolve(), scratch, tuple(options.cores))
         self.best_layout = "nhwc"
+        self.leads: dict[tuple[str, int, int], float] = {}
         self.notes: dict[str, str] = {}
 
     def device_flags(self) -> list[object]:
@@ -57,7 +58,16 @@ class Comparison:
             for size, batch in self.options.shapes:
                 self.compare_step(model, size, batch)
 
-    def compare_step(self, model: str, size: int, batch: int) -> None:
+    def tasks(self) -> None:
+        """A step of each task, with its lead over Ultralytics as a share of detection's in the same run."""
+        model, (size, batch) = self.options.models[0], self.options.shapes[0]
+        detection = self.leads.get((model, size, batch)) or self.compare_step(model, size, batch)
+        for suffix in ("obb", "seg", "pose"):
+            lead = self.compare_step(f"{model}-{suffix}", size, batch)
+            print(f"| That step's lead, as a share of detection's | | | {lead / detection:.2f} |", flush=True)
+
+    def compare_step(self, model: str, size: int, batch: int) -> float:
+        """Returns how many times faster our step is."""
         steps = self.options.steps
         flags = ["--cfg", model, "--imgsz", size, "--batch-size", batch, "--steps", steps, *self.device_flags()]
         same = {"model": model, "size": size, "batch": batch, "steps": steps, "device": self.options.device}
@@ -80,6 +90,8 @@ class Comparison:
         name = f"{model} at {size}, batch {batch}"
         print_row(f"Step, {name} (Ultralytics in {self.best_layout.upper()})", ours, theirs[self.best_layout], "ms")
         print_row(f"Peak memory, {name}", [max(our_memory)], [min(their_memory)], "MB")
+        self.leads[model, size, batch] = statistics.median(theirs[self.best_layout]) / statistics.median(ours)
+        return self.leads[model, size, batch]
 
     def loader(self) -> None:
         on_one_core = dataclasses.replace(self.both, cores=self.both.cores[:1])
@@ -143,7 +155,7 @@ def main() -> None:
     parser.add_argument("--data", type=Path, default=ROOT.parent / "shared/data/bccd", help="a folder with a data.yaml")
     parser.add_argument("--cores", type=int, nargs="+", default=sorted(os.sched_getaffinity(0)))
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
-    parser.add_argument("--models", nargs="+", default=["yolov8n", "yolo11n"])
+    parser.add_argument("--models", nargs="+", default=["yolov8n", "yolo11n"], help="the part `tasks` takes the first")
     parser.add_argument("--shapes", type=size_and_batch, nargs="+", default=[(640, 8), (320, 16)], metavar="SIZExBATCH")
     parser.add_argument("--rounds", type=int, default=2, help="how many turns each program gets")
     parser.add_argument("--steps", type=int, default=3, help="the steps that are timed in each turn")
@@ -151,7 +163,7 @@ def main() -> None:
     options = parser.parse_args()
     if options.amp and options.device == "cpu":
         sys.exit("--amp needs a GPU: Ultralytics has no mixed precision on a CPU.")
-    if set(options.parts) != {"step"} and not (options.data / "data.yaml").is_file():
+    if set(options.parts) - {"step", "tasks"} and not (options.data / "data.yaml").is_file():
         sys.exit(f"{options.data} has no data.yaml. Give --data a data set in the YOLO layout, or use --parts step.")
 
     with tempfile.TemporaryDirectory() as scratch:

@@ -14,13 +14,31 @@ from ultralytics.cfg import get_cfg
 from ultralytics.data import build_yolo_dataset
 from ultralytics.data.utils import check_det_dataset
 from ultralytics.engine import trainer as training
-from ultralytics.nn.tasks import DetectionModel
+from ultralytics.nn.tasks import DetectionModel, OBBModel, PoseModel, SegmentationModel
 from ultralytics.utils import USER_CONFIG_DIR
 
 LAYOUTS = {"nchw": torch.contiguous_format, "nhwc": torch.channels_last}
-BOXES_PER_IMAGE = 7
+MODEL_BY_SUFFIX = {"": DetectionModel, "obb": OBBModel, "seg": SegmentationModel, "pose": PoseModel}
+BOXES_PER_IMAGE = 4  # as in yolamp bench; the mask loss takes longer for each
+MASK_STRIDE = 4
 WARM_UP_STEPS = 2
 LOADER_SECONDS = 3.0
+
+
+def synthetic_labels(suffix: str, images: int, size: int) -> dict[str, torch.Tensor]:
+    count = BOXES_PER_IMAGE * images
+    boxes = torch.cat([0.3 + 0.4 * torch.rand(count, 2), 0.05 + 0.45 * torch.rand(count, 2)], dim=1)
+    labels = {"batch_idx": torch.arange(count) // BOXES_PER_IMAGE, "cls": torch.zeros(count, 1), "bboxes": boxes}
+    if suffix == "obb":
+        labels["bboxes"] = torch.cat([boxes, 3 * torch.rand(count, 1) - 0.7], dim=1)
+    if suffix == "pose":
+        places = boxes[:, None, :2] + boxes[:, None, 2:] * (torch.rand(count, 17, 2) - 0.5)
+        labels["keypoints"] = torch.cat([places, torch.rand(count, 17, 1) < 0.75], dim=2)
+    if suffix == "seg":
+        side = size // MASK_STRIDE
+        labels["masks"] = torch.randint(BOXES_PER_IMAGE + 1, (images, side, side), dtype=torch.uint8)
+        labels["sem_masks"] = torch.zeros(images, side, side)
+    return labels
 
 
 def time_steps(options: argparse.Namespace) -> dict[str, Any]:
@@ -28,16 +46,12 @@ def time_steps(options: argparse.Namespace) -> dict[str, Any]:
     device = torch.device(f"cuda:{options.device}" if on_gpu else "cpu")
     torch.backends.cudnn.benchmark = True
     layout = LAYOUTS[options.layout]
-    model = DetectionModel(f"{options.model}.yaml", verbose=False).to(device, memory_format=layout).train()
+    suffix = options.model.partition("-")[2]
+    model = MODEL_BY_SUFFIX[suffix](f"{options.model}.yaml", verbose=False).to(device, memory_format=layout).train()
     model.args = get_cfg()
     optimizer = torch.optim.SGD(model.parameters(), lr=1e-4, momentum=0.9, nesterov=True)
-    boxes = BOXES_PER_IMAGE * options.batch
-    batch = {
-        "img": torch.rand(options.batch, 3, options.size, options.size).to(device, memory_format=layout),
-        "batch_idx": torch.arange(boxes, device=device) // BOXES_PER_IMAGE,
-        "cls": torch.zeros(boxes, 1, device=device),
-        "bboxes": torch.cat([0.2 + 0.6 * torch.rand(boxes, 2), 0.05 + 0.3 * torch.rand(boxes, 2)], dim=1).to(device),
-    }
+    batch = {name: labels.to(device) for name, labels in synthetic_labels(suffix, options.batch, options.size).items()}
+    batch["img"] = torch.rand(options.batch, 3, options.size, options.size).to(device, memory_format=layout)
     # A loss scale of 1 avoids overflows. They would skip the update, and make the step look faster.
     scaler = torch.amp.GradScaler(device.type, init_scale=1.0, enabled=bool(options.amp))
     times = []

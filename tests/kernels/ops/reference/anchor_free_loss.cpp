@@ -233,7 +233,7 @@ ExpectedAnchorFreeLoss reference_loss(const AnchorFreeProblem& problem) {
   const double unit = static_cast<double>(problem.targets.size()) * problem.weight * problem.loss_scale / divisor;
 
   const LossSettings& gains = problem.settings;
-  double terms[kLossTerms] = {};
+  double terms[kDetectionTerms] = {};
   for (Assigned& cell : cells) {
     GridCell& site = cell.site;
     for (int id = 0; id < problem.classes; ++id) {

@@ -75,7 +75,7 @@ std::vector<Match> assign(const LossProblem& problem, const HeadLevel& level) {
   const Shape grid = level.shape;
   std::vector<Match> matches;
   for (int image = 0; image < grid.n; ++image) {
-    for (const auto& [class_id, share] : problem.targets[image]) {
+    for (const auto& [class_id, share, angle] : problem.targets[image]) {
       const CentredBox box{double{share.x} * grid.w, double{share.y} * grid.h, double{share.w} * grid.w,
                            double{share.h} * grid.h};
       std::vector<std::array<double, 2>> points{{box[0], box[1]}};
