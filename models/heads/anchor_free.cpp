@@ -70,6 +70,11 @@ constexpr HeadType anchor_free_type(bool needs_nms) {
 constexpr HeadType kAnchorFreeHead = anchor_free_type(true);
 constexpr HeadType kEndToEndHead = anchor_free_type(false);
 
+bool is_in_towers(const Head& head, std::string_view towers, std::string_view parameter) {
+  return parameter.starts_with(fmt::format("{}.{}.", head.name, towers)) ||
+         parameter.starts_with(fmt::format("{}.{}{}.", head.name, kOneToOnePrefix, towers));
+}
+
 void predict_from(size_t branch, Head& head) {
   auto& attributes = std::any_cast<AnchorFreeAttributes&>(head.attributes);
   attributes.predicting = branch;
@@ -147,9 +152,11 @@ void add_anchor_free_head(const Scope& scope, std::span<const Value> inputs, con
 
 int usual_class_channels(int finest_channels, int classes) { return std::max(finest_channels, std::min(classes, 100)); }
 
-bool is_in_class_branch(const Head& head, std::string_view parameter) {
-  return parameter.starts_with(head.name + ".cv3.") ||
-         parameter.starts_with(head.name + "." + std::string(kOneToOnePrefix) + "cv3.");
+bool is_in_class_branch(const Head& head, std::string_view parameter) { return is_in_towers(head, "cv3", parameter); }
+
+bool serves_task_alone(const Head& head, std::string_view parameter) {
+  return head.task.kind != TaskKind::detect && parameter.starts_with(head.name + ".") &&
+         !is_in_towers(head, "cv2", parameter) && !is_in_towers(head, "cv3", parameter);
 }
 
 void use_one_to_many_branch(Graph& graph) {

@@ -88,6 +88,8 @@ int usual_class_channels(int finest_channels, int classes);
 
 // Whether the parameter of this name belongs to a class tower, in either branch. Other heads have none.
 bool is_in_class_branch(const Head& head, std::string_view parameter);
+// Whether it is one that the same model for plain detection would not have.
+bool serves_task_alone(const Head& head, std::string_view parameter);
 
 // Makes an end-to-end head predict from its one-to-many branch, as a head that needs NMS. The model keeps both branches
 // and trains as before. Any other head is left as it is.

@@ -8,6 +8,7 @@
 #include "common/yaml.h"
 #include "models/graph/architecture.h"
 #include "models/heads/anchor_based.h"
+#include "models/heads/anchor_free.h"
 #include "models/weights/initialize.h"
 
 namespace yolamp::models {
@@ -33,7 +34,7 @@ std::vector<std::string> numbered_names(int classes) {
   return names;
 }
 
-void log_transfer(const Transfer& result, const std::string& source, const Graph& graph) {
+void log_transfer(Transfer result, const std::string& source, const Graph& graph) {
   if (result.whole == 0 && result.partial.empty()) {
     fail(ErrorKind::data, "{}: none of its tensors fits {}. Leave out --cfg to use its own architecture.", source,
          graph.name);
@@ -47,6 +48,9 @@ void log_transfer(const Transfer& result, const std::string& source, const Graph
               graph.head.first_class_channel > 0 ? "The head keeps its box and objectness rows. " : "",
               graph.head.classes - std::ssize(result.new_classes), first_few(result.new_classes));
   }
+  // Starting another task from a detector is usual, and deserves no warning.
+  if (std::erase_if(result.left, [&](const std::string& name) { return serves_task_alone(graph.head, name); }) > 0)
+    log::info("  Layers for the {} start fresh.", words_for(graph.head.task.kind).results);
   if (!result.left.empty()) {
     log::warn("{} tensors are missing there or have another shape, and start fresh: {}.", result.left.size(),
               first_few(result.left));
