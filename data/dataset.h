@@ -21,10 +21,11 @@ struct LabelledImage {
   int width = 0;  // upright, after any EXIF rotation
   int height = 0;
   std::vector<Annotation> annotations;
-  std::vector<Geometry> geometry;       // one for each annotation, or none: see append_geometry()
-  std::optional<uint64_t> shapes_seed;  // set if the image is generated; `path` is then only a name
-  std::string coco_id;                  // as JSON text, if it comes from a COCO JSON
-  uint64_t content_hash = 0;            // of the image file, to find identical images
+  std::vector<Geometry> geometry;           // one for each annotation, or none: see append_geometry()
+  std::optional<uint64_t> shapes_seed;      // set if the image is generated; `path` is then only a name
+  TaskKind shapes_task = TaskKind::detect;  // which a generated image is drawn for
+  std::string coco_id;                      // as JSON text, if it comes from a COCO JSON
+  uint64_t content_hash = 0;                // of the image file, to find identical images
   Samples samples;
 
   // The number of objects that are trained on and scored, which leaves out crowds.
@@ -51,7 +52,8 @@ struct Dataset {
   // "" if it has none.
   std::vector<std::string> category_ids;
   ImageSettings images;
-  KeypointSchema keypoints;
+  TaskKind task = TaskKind::detect;  // unless it is detect, every object has the geometry that this task needs
+  KeypointSchema keypoints;          // for pose
 };
 
 struct DatasetOptions {

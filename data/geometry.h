@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <utility>
 #include <vector>
@@ -25,11 +26,16 @@ struct Geometry {
   double area = 0;                          // as a COCO JSON states it, which OKS is scaled by; otherwise 0
 };
 
+// Covers all but the names of the keypoints. Runs store it, so it must stay the same.
+uint64_t hash_of(const Geometry& geometry);
+
 // Adds the geometry of the object at `index`, which is the last so far. The list stays empty while the objects are
 // plain boxes, so that those cost nothing, and then has an entry for each.
 template <class List>
 void append_geometry(List& list, size_t index, Geometry geometry) {
-  if (list.empty() && geometry.polygons.empty() && geometry.keypoints.empty()) return;
+  if (list.empty() && geometry.polygons.empty() && geometry.keypoints.empty() && geometry.mask.runs.empty() &&
+      geometry.area == 0)
+    return;
   list.resize(index);
   list.push_back(std::move(geometry));
 }

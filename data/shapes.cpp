@@ -5,14 +5,19 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <numbers>
 
 #include "common/random.h"
+#include "data/readers/formats/outline.h"
 
 namespace yolamp::data {
 namespace {
 
 constexpr int kSide = 128;
 enum Kind { kCircle, kSquare, kTriangle, kKinds };
+constexpr float kHalfTurn = std::numbers::pi_v<float>;
+// The keypoints, in half-sides from a shape's middle. They lie inside all three kinds.
+constexpr std::array kDots{Point{0, -0.3F}, Point{-0.45F, 0.6F}, Point{0.45F, 0.6F}};
 using Colour = std::array<float, 3>;
 
 float draw(Random& random, double low, double high) { return static_cast<float>(random.uniform(low, high)); }
@@ -56,6 +61,76 @@ void paint(Image& image, const Box& area, const Colour& colour, const auto& cove
   }
 }
 
+// One object. Its own coordinates go from -1 to 1 across `frame`.
+struct Figure {
+  int kind;
+  RotatedBox frame;
+
+  Point in_image(Point own) const {
+    const float x = own.x * frame.width / 2;
+    const float y = own.y * frame.height / 2;
+    return {frame.centre.x + x * std::cos(frame.angle) - y * std::sin(frame.angle),
+            frame.centre.y + x * std::sin(frame.angle) + y * std::cos(frame.angle)};
+  }
+
+  float depth_at(float x, float y) const {
+    x -= frame.centre.x;
+    y -= frame.centre.y;
+    const float across = x * std::cos(frame.angle) + y * std::sin(frame.angle);
+    const float along = y * std::cos(frame.angle) - x * std::sin(frame.angle);
+    return depth_inside(kind, frame.width / 2, across, along * frame.width / frame.height);
+  }
+
+  std::vector<Point> outline() const {
+    constexpr int kCircleCorners = 32;
+    std::vector<Point> points;
+    if (kind == kSquare) points = {{-1, -1}, {1, -1}, {1, 1}, {-1, 1}};
+    if (kind == kTriangle) points = {{0, -1}, {1, 1}, {-1, 1}};
+    for (int i = 0; kind == kCircle && i < kCircleCorners; ++i) {
+      const float angle = 2 * kHalfTurn * static_cast<float>(i) / kCircleCorners;
+      points.push_back({std::cos(angle), std::sin(angle)});
+    }
+    for (Point& point : points) point = in_image(point);
+    return points;
+  }
+};
+
+// Each figure stays inside the square that lay_out() gives it.
+std::vector<Figure> figures_for(uint64_t seed, TaskKind task) {
+  Random random{hash_name("shapes turns"), seed};
+  std::vector<Figure> figures;
+  for (const auto& [box, kind, crowd] : lay_out(seed)) {
+    const float most_turn = task == TaskKind::obb ? kHalfTurn : task == TaskKind::pose ? 0.3F : 0;
+    const float angle = draw(random, -most_turn, most_turn);
+    const float thinness = task == TaskKind::obb ? draw(random, 0.45, 0.65) : 1;
+    const auto [least, most] = std::minmax({std::abs(std::cos(angle)), std::abs(std::sin(angle))});
+    const float length = box.width() / (most + thinness * least);
+    figures.push_back({kind, {{(box.x1 + box.x2) / 2, (box.y1 + box.y2) / 2}, length * thinness, length, angle}});
+  }
+  return figures;
+}
+
+void add_label(const Figure& figure, LabelledImage& image) {
+  const std::array corners = figure.frame.corners();
+  Outline outline = image.shapes_task == TaskKind::obb ? corners_outline({corners.begin(), corners.end()})
+                                                       : polygon_outline(figure.outline());
+  if (image.shapes_task == TaskKind::pose) {
+    outline.geometry.polygons.clear();
+    for (const Point dot : kDots) outline.geometry.keypoints.push_back({figure.in_image(dot)});
+  }
+  image.annotations.push_back({outline.box, figure.kind});
+  image.geometry.push_back(std::move(outline.geometry));
+}
+
+void paint_dots(Image& image, const Figure& figure) {
+  const float radius = std::max(figure.frame.width / 14, 1.5F);
+  for (const Point dot : kDots) {
+    const Point at = figure.in_image(dot);
+    paint(image, Box::from_centre(at.x, at.y, 2 * radius + 1, 2 * radius + 1), Colour{},
+          [&](float x, float y) { return 0.5F + depth_inside(kCircle, radius, x - at.x, y - at.y); });
+  }
+}
+
 Colour dark_colour(Random& random) { return {draw(random, 0, 110), draw(random, 0, 110), draw(random, 0, 110)}; }
 
 // One channel is above every background's, so that an object always stands out.
@@ -86,15 +161,20 @@ void paint_background(Image& image, Random& random) {
   }
 }
 
-Split make_split(std::string_view name, int count) {
+Split make_split(std::string_view name, int count, TaskKind task) {
   Split split;
   for (int index = 0; index < count; ++index) {
     const uint64_t seed = Random{hash_name(name), static_cast<uint64_t>(index)}.next();
     split.push_back({.path = fmt::format("{}/{}/{:04}", kShapesDataset, name, index),
                      .width = kSide,
                      .height = kSide,
-                     .annotations = lay_out(seed),
-                     .shapes_seed = seed});
+                     .shapes_seed = seed,
+                     .shapes_task = task});
+    if (task == TaskKind::detect) {
+      split.back().annotations = lay_out(seed);
+    } else {
+      for (const Figure& figure : figures_for(seed, task)) add_label(figure, split.back());
+    }
   }
   return split;
 }
@@ -102,16 +182,29 @@ Split make_split(std::string_view name, int count) {
 }  // namespace
 
 Dataset shapes_dataset(const DatasetOptions& options) {
-  return {.names = {"circle", "square", "triangle"},
-          .train = make_split("train", options.train ? 1024 : 0),
-          .val = make_split("val", options.val ? 128 : 0),
-          .test = make_split("test", options.test ? 128 : 0)};
+  const TaskKind task = options.task.kind;
+  Dataset dataset{.names = {"circle", "square", "triangle"},
+                  .train = make_split("train", options.train ? 1024 : 0, task),
+                  .val = make_split("val", options.val ? 128 : 0, task),
+                  .test = make_split("test", options.test ? 128 : 0, task)};
+  if (task == TaskKind::obb) dataset.names = {"ellipse", "rectangle", "triangle"};
+  if (task == TaskKind::pose)
+    dataset.keypoints = {.shape = {kDots.size(), 3}, .flip_index = {0, 2, 1}, .names = {"top", "left", "right"}};
+  return dataset;
 }
 
-Image paint_shapes(uint64_t seed) {
+Image paint_shapes(uint64_t seed, TaskKind task) {
   Random random{hash_name("shapes colours"), seed};
   Image image({kSide, kSide});
   paint_background(image, random);
+  if (task == TaskKind::obb || task == TaskKind::pose) {
+    for (const Figure& figure : figures_for(seed, task)) {
+      paint(image, bounds_of(figure.outline()), bright_colour(random),
+            [&](float x, float y) { return 0.5F + figure.depth_at(x, y); });
+      if (task == TaskKind::pose) paint_dots(image, figure);
+    }
+    return image;
+  }
   for (const Annotation& object : lay_out(seed)) {
     const Box& box = object.box;
     const float half = box.width() / 2;

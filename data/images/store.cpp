@@ -18,7 +18,7 @@ namespace yolamp::data {
 namespace fs = std::filesystem;
 
 Image load_image(const LabelledImage& image, int least_long_side, const InputSpec& input) {
-  if (image.shapes_seed) return as_input(paint_shapes(*image.shapes_seed), input, image.path);
+  if (image.shapes_seed) return as_input(paint_shapes(*image.shapes_seed, image.shapes_task), input, image.path);
   return read_image(image.path, least_long_side, input);
 }
 

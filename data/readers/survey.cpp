@@ -202,6 +202,7 @@ Survey survey_dataset(const DatasetOptions& options, bool only_present) {
   } else if (!attempt(survey.diagnostics, [&] { read = read_splits(options, only_present, survey); })) {
     return survey;
   }
+  dataset.task = options.task.kind;
   check_channels(dataset, options, survey.diagnostics);
   if (options.single_class) merge_classes(dataset);
   if (survey.held_out) dataset.val = hold_out(dataset.train);

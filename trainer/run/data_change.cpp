@@ -19,12 +19,17 @@ constexpr std::string_view kManifestHeader = "yolamp data manifest, version 1\n"
 
 void mix(uint64_t& hash, uint64_t value) { hash = Random{hash, value}.next(); }
 
-uint64_t with_labels(uint64_t hash, const data::LabelledImage& image) {
+uint64_t with_labels(uint64_t hash, const data::LabelledImage& image, TaskKind task) {
   for (const auto& [box, class_id, crowd] : image.annotations) {
     mix(hash, class_id);
     for (const float side : {box.x1, box.y1, box.x2, box.y2}) mix(hash, std::bit_cast<uint32_t>(side));
   }
-  // A run holds polygons only if they affect it.
+  if (task != TaskKind::detect) {
+    for (const data::Geometry& geometry : image.geometry) mix(hash, data::hash_of(geometry));
+    for (const Annotation& annotation : image.annotations) mix(hash, annotation.crowd ? 1 : 0);
+    return hash;
+  }
+  // A detection run holds polygons only if they affect it.
   for (const data::Geometry& geometry : image.geometry) {
     for (const std::vector<Point>& polygon : geometry.polygons) {
       for (const Point point : polygon) mix(hash, std::bit_cast<uint64_t>(point));
@@ -41,7 +46,7 @@ std::string manifest_of(const data::Dataset& dataset) {
   std::string text(kManifestHeader);
   for (const auto& [name, split] : {std::pair{"train", &dataset.train}, {"val", &dataset.val}}) {
     for (const data::LabelledImage& image : *split) {
-      text += fmt::format("{}\t{:016x}\t{}\n", name, with_labels(0, image),
+      text += fmt::format("{}\t{:016x}\t{}\n", name, with_labels(0, image, dataset.task),
                           data::printable(image.path.filename().string(), SIZE_MAX));
     }
   }
@@ -89,9 +94,11 @@ uint64_t fingerprint(const data::Dataset& dataset) {
     mix(hash, split->size());
     for (const data::LabelledImage& image : *split) {
       mix(hash, hash_name(image.path.filename().string()));
-      hash = with_labels(hash, image);
+      hash = with_labels(hash, image, dataset.task);
     }
   }
+  for (const int place : dataset.keypoints.flip_index) mix(hash, place);
+  for (const float sigma : dataset.keypoints.sigmas) mix(hash, std::bit_cast<uint32_t>(sigma));
   return hash;
 }
 
@@ -111,7 +118,9 @@ std::string describe_data_change(const RunFolder& folder, uint64_t old_fingerpri
   std::string text;
   for (const std::string_view name : {"train", "val"})
     text += describe_split(name, images_in(before, name), images_in(now, name));
-  return text.empty() ? "  The number of classes or the order of the images has changed.\n" : text;
+  if (!text.empty()) return text;
+  return fmt::format("  The number of classes{} or the order of the images has changed.\n",
+                     dataset.task == TaskKind::pose ? ", flip_idx, kpt_oks_sigmas" : "");
 }
 
 void adopt_changed_data(RunState& state, const data::Dataset& dataset, uint64_t data_fingerprint) {
