@@ -23,4 +23,11 @@ Augmentation suited_to(const InputSpec& input, Augmentation augmentation) {
   return augmentation;
 }
 
+Augmentation suited_to(const TaskSpec& task, const KeypointSchema& keypoints, Augmentation augmentation) {
+  if (task.kind != TaskKind::pose || !keypoints.flip_index.empty()) return augmentation;
+  augmentation.fliplr = augmentation.flipud = 0;
+  if (augmentation.copy_paste_mode == CopyPasteMode::flip) augmentation.copy_paste = 0;
+  return augmentation;
+}
+
 }  // namespace yolamp::data

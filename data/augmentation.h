@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "common/input_spec.h"
+#include "data/keypoint_schema.h"
 
 namespace yolamp::data {
 
@@ -31,5 +32,8 @@ bool needs_polygons(const Augmentation& augmentation, const InputSpec& input);
 
 // Turns off the changes of colour that have no meaning for such images.
 Augmentation suited_to(const InputSpec& input, Augmentation augmentation);
+
+// Turns off all that mirrors an object, if the task has keypoints and no flip_idx says which of them trade places.
+Augmentation suited_to(const TaskSpec& task, const KeypointSchema& keypoints, Augmentation augmentation);
 
 }  // namespace yolamp::data

@@ -24,6 +24,11 @@ LoaderOptions checked(const LoaderOptions& options) {
   const auto in_whole_strides = [&](int side) { return side > 0 && side % options.stride == 0; };
   require(options.stride > 0 && in_whole_strides(input.height) && in_whole_strides(input.width),
           "the image size is in whole strides");
+  const TaskSpec& task = options.task;
+  require(task.kind != TaskKind::segment || (task.mask_stride > 0 && options.stride % task.mask_stride == 0),
+          "a stride is a whole number of mask pixels");
+  require(task.kind != TaskKind::pose || task.keypoints.count == options.keypoints.shape.count,
+          "the model and the data set have the same number of keypoints");
   return options;
 }
 
@@ -44,7 +49,7 @@ kernels::RenderSpec with_pixel_addresses(std::span<const uint8_t* const> images,
 // A batch in progress. Each slot is written only by the thread that took it.
 struct Buffer {
   struct Slot {
-    std::vector<kernels::Target> targets;
+    SampleTargets targets;
     std::vector<kernels::MaskWord> masks;  // if the device renders it
     std::exception_ptr error;
   };
@@ -61,17 +66,22 @@ struct Buffer {
 
   const Batch& close() {
     batch.targets.clear();
+    batch.keypoints.clear();
+    batch.mask_owners.clear();
     batch.target_offsets.assign(1, 0);
+    const auto append = [](auto& all, const auto& part) { all.insert(all.end(), part.begin(), part.end()); };
     for (const Slot& slot : slots) {
       if (slot.error) std::rethrow_exception(slot.error);
-      batch.targets.insert(batch.targets.end(), slot.targets.begin(), slot.targets.end());
+      append(batch.targets, slot.targets.rows);
+      append(batch.keypoints, slot.targets.keypoints);
+      append(batch.mask_owners, slot.targets.mask_owners);
       batch.target_offsets.push_back(static_cast<int>(batch.targets.size()));
     }
-    gather_masks();
+    gather_paste_masks();
     return batch;
   }
 
-  void gather_masks() {
+  void gather_paste_masks() {
     batch.render_masks.clear();
     for (size_t slot = 0; slot < batch.render_specs.size(); ++slot) {
       for (int64_t& mask : batch.render_specs[slot].paste_masks) {

@@ -1,5 +1,7 @@
 #include "data/rotated_box.h"
 
+#include <algorithm>
+#include <cmath>
 #include <numbers>
 #include <opencv2/imgproc.hpp>
 
@@ -24,6 +26,21 @@ RotatedBox enclosing_rectangle(std::span<const Point> points) {
                     found.size.width,
                     found.size.height,
                     found.angle / 180 * std::numbers::pi_v<float>});
+}
+
+RotatedBox rectangle_along(float angle, std::span<const Point> points) {
+  const double cos = std::cos(double{angle});
+  const double sin = std::sin(double{angle});
+  // The middle and the length of the points' extent in the direction (x, y).
+  const auto extent = [&](double x, double y) {
+    const auto distance = [&](Point point) { return point.x * x + point.y * y; };
+    const auto [first, last] = std::ranges::minmax(points, {}, distance);
+    return std::pair{(distance(first) + distance(last)) / 2, static_cast<float>(distance(last) - distance(first))};
+  };
+  const auto [along, width] = extent(cos, sin);
+  const auto [across, height] = extent(-sin, cos);
+  const Point centre{static_cast<float>(along * cos - across * sin), static_cast<float>(along * sin + across * cos)};
+  return canonical({centre, width, height, angle});
 }
 
 }  // namespace yolamp::data

@@ -12,4 +12,7 @@ RotatedBox canonical(RotatedBox box);
 // The rectangle of least area around the points, in that form.
 RotatedBox enclosing_rectangle(std::span<const Point> points);
 
+// The smallest rectangle around the points that has a side at this angle, in that form. There must be a point.
+RotatedBox rectangle_along(float angle, std::span<const Point> points);
+
 }  // namespace yolamp::data

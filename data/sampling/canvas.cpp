@@ -14,14 +14,15 @@ Box box_of(int x1, int y1, int x2, int y2) {
 
 }  // namespace
 
-Canvas Canvas::letterbox(const Split& split, const Window& window, Size size) {
-  Canvas canvas(size);
+Canvas Canvas::letterbox(const Split& split, TaskKind task, const Window& window, Size size) {
+  Canvas canvas(task, size);
   canvas.add(split[window.image], window, window.place_in_centre(size));
   return canvas;
 }
 
-Canvas Canvas::mosaic(const Split& split, const std::array<Window, 4>& windows, Size frame, int x, int y) {
-  Canvas canvas({2 * frame.width, 2 * frame.height});
+Canvas Canvas::mosaic(const Split& split, TaskKind task, const std::array<Window, 4>& windows, Size frame, int x,
+                      int y) {
+  Canvas canvas(task, {2 * frame.width, 2 * frame.height});
   for (size_t quarter = 0; quarter < windows.size(); ++quarter) {
     const Window& window = windows[quarter];
     const int left = quarter % 2 == 0 ? x - window.scaled.size.width : x;
@@ -34,23 +35,43 @@ Canvas Canvas::mosaic(const Split& split, const std::array<Window, 4>& windows, 
 void Canvas::add(const LabelledImage& source, const Window& window, const PlacedImage& placed) {
   tiles_.push_back(placed.tile);
   placement_ = placed.placement;
+  for (size_t i = 0; i < source.annotations.size(); ++i) {
+    if (std::optional<PlacedObject> object = place(source, i, window)) objects_.push_back(std::move(*object));
+  }
+}
+
+std::optional<PlacedObject> Canvas::place(const LabelledImage& source, size_t annotation, const Window& window) const {
+  const auto& [whole, class_id, crowd] = source.annotations[annotation];
+  if (crowd) return std::nullopt;
+  const Homography to_canvas = Homography::translation(placement_.offset_x, placement_.offset_y) *
+                               Homography::scaling(placement_.scale_x, placement_.scale_y);
+  const Box bounds = box_around(size_);
+  PlacedObject object{window.is_tile ? whole.clipped_to(window.region) : whole, class_id};
+
+  // In these tasks the polygons are the label, and the box follows from them.
+  if (task_ == TaskKind::obb || task_ == TaskKind::segment) {
+    // The box spares a tile the polygons of the many objects that are far from it.
+    if (intersection(whole, window.region) == 0) return std::nullopt;
+    const Geometry& geometry = source.geometry.at(annotation);
+    if (!shows_enough(window, geometry, box_around({source.width, source.height}))) return std::nullopt;
+    object.geometry = WarpedGeometry(geometry, window.region);
+    return object.warped(to_canvas, bounds);
+  }
+
+  if (!shows_enough(window, whole)) return std::nullopt;
+  if (task_ == TaskKind::pose && !source.geometry.empty()) {
+    object.keypoints = source.geometry[annotation].keypoints;
+    warp_keypoints({}, window.region, object.keypoints);
+  }
+  if (const Geometry* outline = outline_of(source, annotation)) {
+    object.geometry = WarpedGeometry(*outline, object.box);
+    return object.warped(to_canvas, bounds);
+  }
   const auto x = [&](float pixel) { return pixel * placement_.scale_x + placement_.offset_x; };
   const auto y = [&](float pixel) { return pixel * placement_.scale_y + placement_.offset_y; };
-  const Box bounds = box_around(size_);
-  for (size_t i = 0; i < source.annotations.size(); ++i) {
-    const auto& [whole, class_id, crowd] = source.annotations[i];
-    if (crowd || !shows_enough(window, whole)) continue;
-    const Box box = window.is_tile ? whole.clipped_to(window.region) : whole;
-    const Geometry* outline = outline_of(source, i);
-    if (outline == nullptr) {
-      objects_.push_back({Box{x(box.x1), y(box.y1), x(box.x2), y(box.y2)}.clipped_to(bounds), class_id});
-      continue;
-    }
-    const Homography to_canvas = Homography::translation(placement_.offset_x, placement_.offset_y) *
-                                 Homography::scaling(placement_.scale_x, placement_.scale_y);
-    if (auto object = PlacedObject{box, class_id, WarpedGeometry(*outline, box)}.warped(to_canvas, bounds))
-      objects_.push_back(std::move(*object));
-  }
+  object.box = Box{x(object.box.x1), y(object.box.y1), x(object.box.x2), y(object.box.y2)}.clipped_to(bounds);
+  warp_keypoints(to_canvas, bounds, object.keypoints);
+  return object;
 }
 
 kernels::Scene Canvas::view(const Homography& to_output, Size output) const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <vector>
 
 #include "data/batch.h"
@@ -15,9 +16,10 @@ namespace yolamp::data {
 class Canvas {
  public:
   // One window, centred on a canvas of `size`.
-  static Canvas letterbox(const Split& split, const Window& window, Size size);
+  static Canvas letterbox(const Split& split, TaskKind task, const Window& window, Size size);
   // Four windows that meet at (x, y), on a canvas of twice the height and width of `frame`.
-  static Canvas mosaic(const Split& split, const std::array<Window, 4>& windows, Size frame, int x, int y);
+  static Canvas mosaic(const Split& split, TaskKind task, const std::array<Window, 4>& windows, Size frame, int x,
+                       int y);
 
   Size size() const { return size_; }
   // The objects in canvas pixels, clipped to their window and to the canvas. Crowd regions are left out.
@@ -30,9 +32,12 @@ class Canvas {
   kernels::Scene view(const Homography& to_output, Size output) const;
 
  private:
-  explicit Canvas(Size size) : size_(size) {}
+  Canvas(TaskKind task, Size size) : task_(task), size_(size) {}
   void add(const LabelledImage& source, const Window& window, const PlacedImage& placed);
+  // Empty if the window, which is the last one added, shows too little of it.
+  std::optional<PlacedObject> place(const LabelledImage& source, size_t annotation, const Window& window) const;
 
+  TaskKind task_;
   Size size_;
   std::vector<kernels::Tile> tiles_;
   std::vector<PlacedObject> objects_;

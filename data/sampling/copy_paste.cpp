@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "data/readers/formats/outline.h"
 #include "data/sampling/warp.h"
 
 namespace yolamp::data {
@@ -30,28 +29,6 @@ std::vector<const PlacedObject*> shuffled_cutouts(std::span<const PlacedObject> 
 // Halves round to even, as in Python.
 size_t count_for(double share, size_t total) {
   return static_cast<size_t>(std::nearbyint(share * static_cast<double>(total)));
-}
-
-void fill_polygon(const std::vector<Point>& polygon, Size size, std::vector<kernels::MaskWord>& mask) {
-  // The first pixel whose centre is at or after `position`.
-  const auto pixel_from = [](float position, int pixels) {
-    return static_cast<int>(std::fmin(std::fmax(std::ceil(position - 0.5F), 0.F), static_cast<float>(pixels)));
-  };
-  const Box bounds = bounds_of(polygon);
-  std::vector<int> crossings;
-  for (int y = pixel_from(bounds.y1, size.height); y < pixel_from(bounds.y2, size.height); ++y) {
-    crossings.clear();
-    for_each_crossing(polygon, static_cast<float>(y) + 0.5F,
-                      [&](float x) { crossings.push_back(pixel_from(x, size.width)); });
-    std::ranges::sort(crossings);
-    kernels::MaskWord* row = &mask[static_cast<size_t>(y) * kernels::mask_row_words(size.width)];
-    for (size_t i = 0; i + 1 < crossings.size(); i += 2) {
-      for (int word = crossings[i] / kernels::kMaskWordBits; word < kernels::mask_row_words(crossings[i + 1]); ++word) {
-        const int x = word * kernels::kMaskWordBits;
-        row[word] |= kernels::bits_between(crossings[i] - x, crossings[i + 1] - x);
-      }
-    }
-  }
 }
 
 }  // namespace
@@ -88,7 +65,13 @@ std::vector<kernels::MaskWord> paste_mask(std::span<const PlacedObject> pasted, 
   for (const PlacedObject& object : pasted) {
     const std::optional<PlacedObject> seen = object.warped(to_output, box_around(output));
     if (!seen || !seen->geometry) continue;
-    for (const std::vector<Point>& polygon : seen->geometry->polygons()) fill_polygon(polygon, output, mask);
+    for (const auto& [y, x1, x2] : seen->geometry->pixels(output)) {
+      kernels::MaskWord* row = &mask[static_cast<size_t>(y) * kernels::mask_row_words(output.width)];
+      for (int word = x1 / kernels::kMaskWordBits; word < kernels::mask_row_words(x2); ++word) {
+        const int x = word * kernels::kMaskWordBits;
+        row[word] |= kernels::bits_between(x1 - x, x2 - x);
+      }
+    }
   }
   return mask;
 }

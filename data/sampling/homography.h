@@ -30,15 +30,18 @@ struct Homography {
     return product;
   }
 
+  double cofactor(size_t row, size_t column) const {
+    const auto at = [&](size_t down, size_t across) { return m[(row + down) % 3 * 3 + (column + across) % 3]; };
+    return at(1, 1) * at(2, 2) - at(1, 2) * at(2, 1);
+  }
+  // It is negative for a map that mirrors.
+  double determinant() const { return m[0] * cofactor(0, 0) + m[1] * cofactor(0, 1) + m[2] * cofactor(0, 2); }
+
   // The result is not finite if the map has no inverse.
   Homography inverse() const {
-    const auto at = [&](size_t row, size_t column) { return m[row % 3 * 3 + column % 3]; };
-    const auto cofactor = [&](size_t row, size_t column) {
-      return at(row + 1, column + 1) * at(row + 2, column + 2) - at(row + 1, column + 2) * at(row + 2, column + 1);
-    };
-    const double determinant = m[0] * cofactor(0, 0) + m[1] * cofactor(0, 1) + m[2] * cofactor(0, 2);
+    const double divisor = determinant();
     Homography result;
-    for (size_t i = 0; i < 9; ++i) result.m[i] = cofactor(i % 3, i / 3) / determinant;
+    for (size_t i = 0; i < 9; ++i) result.m[i] = cofactor(i % 3, i / 3) / divisor;
     return result;
   }
 };

@@ -24,14 +24,6 @@ float draw_gain(Random& random, double limit) {
   return static_cast<float>(std::max(0.0, 1 + random.uniform(-limit, limit)));
 }
 
-kernels::Target target_in(Size frame, const PlacedObject& object) {
-  const auto width = static_cast<float>(frame.width);
-  const auto height = static_cast<float>(frame.height);
-  const Box& box = object.box;
-  return {object.class_id,
-          {(box.x1 + box.x2) / 2 / width, (box.y1 + box.y2) / 2 / height, box.width() / width, box.height() / height}};
-}
-
 kernels::RenderSpec blank_spec(const InputSpec& output) {
   return {.width = output.width, .height = output.height, .channels = output.channels};
 }
@@ -49,14 +41,14 @@ class TrainingSampler {
   TrainingSampler(const Split& split, const LoaderOptions& options, const EpochPlan& plan, const BatchPlan& batch,
                   int position)
       : split_(split),
-        limits_(suited_to(options.input, options.augmentation)),
+        options_(options),
+        limits_(suited_to(options.task, options.keypoints, suited_to(options.input, options.augmentation))),
         plan_(plan),
         batch_(batch),
         position_(position),
         random_(stream("sample", options.seed)),
         mixing_(stream("mixing", options.seed)),
-        flip_x_(random_.chance(limits_.fliplr)),
-        flip_y_(random_.chance(limits_.flipud)) {}
+        view_{batch.frame, size_of(batch.output), random_.chance(limits_.fliplr), random_.chance(limits_.flipud)} {}
 
   Sample operator()(const Window& window) {
     Sample sample{.spec = blank_spec(batch_.output), .placement = {.image = window.image}};
@@ -72,11 +64,7 @@ class TrainingSampler {
     spec.gains = {draw_gain(random_, limits_.hsv_h), draw_gain(random_, limits_.hsv_s),
                   draw_gain(random_, limits_.hsv_v)};
     spec.bgr = mixing_.chance(limits_.bgr);
-    for (const PlacedObject& object : objects_) {
-      kernels::Target& target = sample.targets.emplace_back(target_in(batch_.frame, object));
-      if (flip_x_) target.box.x = 1 - target.box.x;
-      if (flip_y_) target.box.y = 1 - target.box.y;
-    }
+    sample.targets = make_targets(objects_, view_, options_.task, options_.keypoints);
     return sample;
   }
 
@@ -91,27 +79,20 @@ class TrainingSampler {
     return plan_.order[positions[partners_taken_++ % positions.size()]];
   }
 
-  Homography to_output() const {
-    const Size output = size_of(batch_.output);
-    return Homography::translation(flip_x_ ? output.width : 0, flip_y_ ? output.height : 0) *
-           Homography::scaling((flip_x_ ? -1.0 : 1.0) * output.width / batch_.frame.width,
-                               (flip_y_ ? -1.0 : 1.0) * output.height / batch_.frame.height);
-  }
-
   kernels::Scene view(const Canvas& canvas, const Homography& to_frame) const {
-    return canvas.view(to_output() * to_frame, size_of(batch_.output));
+    return canvas.view(view_.to_output() * to_frame, size_of(batch_.output));
   }
 
   bool draw_is_mosaic(Random& random) const { return plan_.mosaic && random.chance(limits_.mosaic); }
 
   Canvas draw_canvas(const Window& window, bool is_mosaic, Random& random) {
     const Size frame = batch_.frame;
-    if (!is_mosaic) return Canvas::letterbox(split_, window, frame);
+    if (!is_mosaic) return Canvas::letterbox(split_, options_.task.kind, window, frame);
     std::array windows{window, partner(), partner(), partner()};
     random.shuffle(windows);
     const int x = frame.width / 2 + random.below(frame.width);
     const int y = frame.height / 2 + random.below(frame.height);
-    return Canvas::mosaic(split_, windows, frame, x, y);
+    return Canvas::mosaic(split_, options_.task.kind, windows, frame, x, y);
   }
 
   Layer draw_layer(const Window& window, bool is_mosaic, Random& random) {
@@ -150,8 +131,8 @@ class TrainingSampler {
   void paste(const std::vector<PlacedObject>& objects, const kernels::Scene& source, Layer& layer) const {
     if (objects.empty()) return;
     layer.pasted_scene = source;
-    layer.pasted_mask = paste_mask(objects, to_output(), size_of(batch_.output));
-    layer.objects.insert(layer.objects.end(), objects.begin(), objects.end());
+    layer.pasted_mask = paste_mask(objects, view_.to_output(), size_of(batch_.output));
+    for (const PlacedObject& object : objects) layer.objects.emplace_back(object).pasted = true;
   }
 
   // Leaves the sample as it is unless the rectangle brings an object.
@@ -161,7 +142,7 @@ class TrainingSampler {
     const bool is_mosaic = draw_is_mosaic(mixing_);
     Layer layer = draw_layer(partner(), is_mosaic, mixing_);
     layer.objects = objects_within(layer.objects, *rectangle);
-    const std::optional<Box> shown = map_box(to_output(), *rectangle);
+    const std::optional<Box> shown = map_box(view_.to_output(), *rectangle);
     if (layer.objects.empty() || !shown) return;
     const auto pixel = [](float side) { return static_cast<int>(std::lround(side)); };
     sample.spec.cutmix = {pixel(shown->x1), pixel(shown->y1), pixel(shown->x2), pixel(shown->y2)};
@@ -170,7 +151,7 @@ class TrainingSampler {
 
   void add(int index, Layer layer, Sample& sample) {
     sample.spec.scenes[index] = layer.scene;
-    std::ranges::move(layer.objects, std::back_inserter(objects_));
+    for (PlacedObject& object : layer.objects) objects_.emplace_back(std::move(object)).layer = index;
     if (layer.pasted_mask.empty()) return;
     sample.spec.scenes[kernels::kRenderLayers + index] = layer.pasted_scene;
     sample.spec.paste_masks[index] = std::ssize(sample.masks);
@@ -178,6 +159,7 @@ class TrainingSampler {
   }
 
   const Split& split_;
+  const LoaderOptions& options_;
   Augmentation limits_;
   const EpochPlan& plan_;
   const BatchPlan& batch_;
@@ -185,19 +167,20 @@ class TrainingSampler {
   size_t partners_taken_ = 0;
   Random random_;
   Random mixing_;  // for copy-paste, cutmix and bgr, so that they leave the other draws as they are
-  bool flip_x_, flip_y_;
+  FrameView view_;
   std::vector<PlacedObject> objects_;  // of the layers so far, in the frame
 };
 
-Sample validation_sample(const Split& split, const Window& window, const BatchPlan& batch) {
-  const Canvas canvas = Canvas::letterbox(split, window, batch.frame);
+Sample validation_sample(const Split& split, const LoaderOptions& options, const Window& window,
+                         const BatchPlan& batch) {
+  const Canvas canvas = Canvas::letterbox(split, options.task.kind, window, batch.frame);
   const Size output = size_of(batch.output);
   const double zoom_x = static_cast<double>(output.width) / batch.frame.width;
   const double zoom_y = static_cast<double>(output.height) / batch.frame.height;
   Sample sample{.spec = blank_spec(batch.output),
                 .placement = canvas.placement().zoomed(static_cast<float>(zoom_x), static_cast<float>(zoom_y))};
   sample.spec.scenes[0] = canvas.view(Homography::scaling(zoom_x, zoom_y), output);
-  for (const PlacedObject& object : canvas.objects()) sample.targets.push_back(target_in(batch.frame, object));
+  sample.targets = make_targets(canvas.objects(), {batch.frame, output}, options.task, options.keypoints);
   return sample;
 }
 
@@ -207,7 +190,7 @@ Sample draw_sample(const Split& split, const LoaderOptions& options, const Epoch
                    int slot) {
   const int position = batch.first + slot;
   const Window& window = plan.order[position];
-  if (!options.training) return validation_sample(split, window, batch);
+  if (!options.training) return validation_sample(split, options, window, batch);
   return TrainingSampler(split, options, plan, batch, position)(window);
 }
 

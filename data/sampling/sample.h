@@ -4,13 +4,14 @@
 
 #include "data/batch.h"
 #include "data/sampling/epoch_plan.h"
+#include "data/sampling/sample_targets.h"
 #include "kernels/math/render_spec.h"
 
 namespace yolamp::data {
 
 struct Sample {
   kernels::RenderSpec spec;  // its tiles name their images, and have no pixels yet
-  std::vector<kernels::Target> targets;
+  SampleTargets targets;
   Placement placement;
   std::vector<kernels::MaskWord> masks;  // those that `spec` refers to
 };

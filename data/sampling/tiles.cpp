@@ -5,6 +5,7 @@
 
 #include "common/error.h"
 #include "common/text.h"
+#include "data/sampling/warped_geometry.h"
 
 namespace yolamp::data {
 namespace {
@@ -95,6 +96,13 @@ std::vector<Window> draw_tiles(const Split& split, const InputSpec& input, std::
 bool shows_enough(const Window& window, const Box& object) {
   return !window.is_tile ||
          intersection(window.region, object) >= kLeastVisibleShare * std::min(object.area(), window.region.area());
+}
+
+bool shows_enough(const Window& window, const Geometry& object, const Box& image) {
+  if (!window.is_tile) return true;
+  const double whole = WarpedGeometry(object, image).source_area();
+  return WarpedGeometry(object, window.region).source_area() >=
+         kLeastVisibleShare * std::min<double>(whole, window.region.area());
 }
 
 }  // namespace yolamp::data

@@ -24,5 +24,7 @@ std::vector<Window> draw_tiles(const Split& split, const InputSpec& input, std::
 
 // Whether a window shows enough of an object for it to be labelled there. Both are in the image's pixels.
 bool shows_enough(const Window& window, const Box& object);
+// The same by the area of its polygons. A slanted object fills little of its upright box.
+bool shows_enough(const Window& window, const Geometry& object, const Box& image);
 
 }  // namespace yolamp::data

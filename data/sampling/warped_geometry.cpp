@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "data/readers/formats/outline.h"
+#include "data/rotated_box.h"
 
 namespace yolamp::data {
 namespace {
@@ -13,10 +14,26 @@ Point between(Point from, Point to, double share) {
           static_cast<float>(std::lerp(double{from.y}, double{to.y}, share))};
 }
 
-bool encloses(const std::vector<Point>& polygon, Point point) {
+bool encloses(std::span<const std::vector<Point>> polygons, Point point) {
   bool inside = false;
-  for_each_crossing(polygon, point.y, [&](float x) { inside = inside != (x > point.x); });
+  for (const std::vector<Point>& polygon : polygons) {
+    for (size_t i = 0; i < polygon.size(); ++i) {
+      const Point from = polygon[i == 0 ? polygon.size() - 1 : i - 1];
+      const Point to = polygon[i];
+      if ((from.y <= point.y) != (to.y <= point.y) && crossing_at(from, to, point.y) > point.x) inside = !inside;
+    }
+  }
   return inside;
+}
+
+// The shoelace formula.
+double signed_area(const std::vector<Point>& polygon) {
+  double twice = 0;
+  for (size_t i = 0; i < polygon.size(); ++i) {
+    const Point next = polygon[(i + 1) % polygon.size()];
+    twice += double{polygon[i].x} * next.y - double{next.x} * polygon[i].y;
+  }
+  return twice / 2;
 }
 
 }  // namespace
@@ -71,30 +88,69 @@ Point WarpedGeometry::mapped(Point point) const {
   return {static_cast<float>(result.x), static_cast<float>(result.y)};
 }
 
+// A run-length mask's outlines include its holes. Polygons that were drawn by hand may overlap instead.
+std::vector<std::span<const std::vector<Point>>> WarpedGeometry::groups() const {
+  if (!geometry_->mask.runs.empty()) return {geometry_->polygons};
+  std::vector<std::span<const std::vector<Point>>> each;
+  for (const std::vector<Point>& polygon : geometry_->polygons) each.emplace_back(&polygon, 1);
+  return each;
+}
+
 // Each corner of the visible part lies on an edge of a polygon, or is a corner of the visible region inside one.
-std::optional<Box> WarpedGeometry::bounds() const {
+std::vector<Point> WarpedGeometry::visible_corners() const {
   const std::vector<Point> region =
       visible_part({{shown_.x1, shown_.y1}, {shown_.x2, shown_.y1}, {shown_.x2, shown_.y2}, {shown_.x1, shown_.y2}});
-  if (region.empty()) return std::nullopt;
+  if (region.empty()) return {};
   std::vector<Point> corners;
   for (const std::vector<Point>& polygon : geometry_->polygons) {
     for (size_t i = 0; i < polygon.size(); ++i)
       add_visible_ends(polygon[i], polygon[(i + 1) % polygon.size()], corners);
-    std::ranges::copy_if(region, std::back_inserter(corners), [&](Point corner) { return encloses(polygon, corner); });
   }
-  if (corners.empty()) return std::nullopt;
+  for (const auto group : groups())
+    std::ranges::copy_if(region, std::back_inserter(corners), [&](Point corner) { return encloses(group, corner); });
   for (Point& corner : corners) corner = mapped(corner);
+  return corners;
+}
+
+std::optional<Box> WarpedGeometry::bounds() const {
+  const std::vector<Point> corners = visible_corners();
+  if (corners.empty()) return std::nullopt;
   return bounds_of(corners);
 }
 
-std::vector<std::vector<Point>> WarpedGeometry::polygons() const {
-  std::vector<std::vector<Point>> parts;
+RotatedBox WarpedGeometry::oriented_bounds() const {
+  const std::vector<Point> visible = visible_corners();
+  std::vector<Point> whole;
+  bool in_front = true;
   for (const std::vector<Point>& polygon : geometry_->polygons) {
-    std::vector<Point> part = visible_part(polygon);
-    for (Point& point : part) point = mapped(point);
-    if (!part.empty()) parts.push_back(std::move(part));
+    for (const Point point : polygon) {
+      in_front = in_front && map_(point.x, point.y).in_front;
+      whole.push_back(mapped(point));
+    }
   }
-  return parts;
+  return rectangle_along(enclosing_rectangle(in_front ? whole : visible).angle, visible);
+}
+
+double WarpedGeometry::source_area() const {
+  double total = 0;
+  for (const auto group : groups()) {
+    double area = 0;
+    for (const std::vector<Point>& polygon : group) area += signed_area(visible_part(polygon));
+    total += std::abs(area);
+  }
+  return total;
+}
+
+std::vector<PixelRun> WarpedGeometry::pixels(Size size) const {
+  std::vector<PixelRun> runs;
+  for (const auto group : groups()) {
+    std::vector<std::vector<Point>> parts;
+    for (const std::vector<Point>& polygon : group) {
+      for (Point& point : parts.emplace_back(visible_part(polygon))) point = mapped(point);
+    }
+    scan_polygons(parts, size, runs);
+  }
+  return runs;
 }
 
 bool outlines(const Geometry& geometry, const Box& box, const Box& image) {

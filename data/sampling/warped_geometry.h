@@ -1,11 +1,13 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "common/boxes.h"
 #include "data/geometry.h"
 #include "data/sampling/homography.h"
+#include "data/sampling/scanlines.h"
 
 namespace yolamp::data {
 
@@ -22,9 +24,13 @@ class WarpedGeometry {
 
   // The tight box around the visible part of the polygons. Empty if there is none.
   std::optional<Box> bounds() const;
-  // The visible parts, to be filled by the even-odd rule. A polygon that was cut into pieces has edges of no width
-  // between them, so its points may reach beyond bounds().
-  std::vector<std::vector<Point>> polygons() const;
+  // The rectangle around that part, which must exist. It has the direction of the whole polygons' smallest rectangle,
+  // so a cut shortens an oriented box and does not turn it.
+  RotatedBox oriented_bounds() const;
+  // The area of that part, in the geometry's own units.
+  double source_area() const;
+  // The pixels whose centres it covers. The runs of different polygons may overlap.
+  std::vector<PixelRun> pixels(Size size) const;
 
  private:
   // The points where a x + b y + c is not negative, in the geometry's own units.
@@ -34,6 +40,11 @@ class WarpedGeometry {
     double at(Point point) const { return a * point.x + b * point.y + c; }
   };
 
+  // The polygons, in groups that are each filled by the even-odd rule. The object is the union of the groups.
+  std::vector<std::span<const std::vector<Point>>> groups() const;
+  // The corners of the visible part, once mapped.
+  std::vector<Point> visible_corners() const;
+  // A polygon that is cut into pieces keeps edges of no width between them, so its points may reach beyond bounds().
   std::vector<Point> visible_part(std::vector<Point> polygon) const;
   // Appends the two ends of the edge's visible part, if it has one.
   void add_visible_ends(Point from, Point to, std::vector<Point>& points) const;
@@ -48,15 +59,5 @@ class WarpedGeometry {
 // Whether the polygons are the outline of the object in `box`. Some files have polygons of only a part of it, or in
 // other units, and those must not replace the box.
 bool outlines(const Geometry& geometry, const Box& box, const Box& image);
-
-// Calls `visit` with the x of each point where the polygon's edge crosses the line at `y`.
-template <class Visit>
-void for_each_crossing(const std::vector<Point>& polygon, float y, Visit visit) {
-  for (size_t i = 0; i < polygon.size(); ++i) {
-    const Point from = polygon[i == 0 ? polygon.size() - 1 : i - 1];
-    const Point to = polygon[i];
-    if ((from.y <= y) != (to.y <= y)) visit(from.x + (to.x - from.x) * ((y - from.y) / (to.y - from.y)));
-  }
-}
 
 }  // namespace yolamp::data

@@ -416,7 +416,8 @@ TEST_F(Drawing, FollowsTheStatedDistributions) {
 TEST_F(Drawing, DropsAnObjectOnceATenthOfItIsLeft) {
   double least = 1;
   for (const Sample& sample : draw({.translate = 0.9})) {
-    for (const kernels::Target& target : sample.targets) least = std::min<double>(least, target.box.w * target.box.h);
+    for (const kernels::Target& target : sample.targets.rows)
+      least = std::min<double>(least, target.box.w * target.box.h);
   }
   EXPECT_NEAR(least, 0.1005, 0.0005);
 }

@@ -7,6 +7,7 @@
 #include "common/text.h"
 #include "data/images/decoding_turn.h"
 #include "data/sampling/partners.h"
+#include "data/sampling/sample_targets.h"
 #include "data/sampling/tiles.h"
 #include "trainer/amp/self_check.h"
 #include "trainer/distributed/agreement.h"
@@ -44,6 +45,18 @@ size_t bytes_of_kept_images(const Setup& setup, int batch_size) {
   return mixes ? std::min(window, dataset.train.size()) * setup.input.bytes() : 0;
 }
 
+// The masks or keypoints of one sample. The labels that they come from are in memory already.
+size_t task_target_bytes(const Setup& setup) {
+  const TaskSpec& task = setup.model.graph.head.task;
+  const data::Split& train = setup.dataset.train;
+  size_t objects = 0;
+  for (const data::LabelledImage& image : train) objects += image.boxes();
+  // A mosaic has the objects of four images at most, and mixup those of two mosaics.
+  const size_t keypoints = 8 * ceil_div(objects, std::max<size_t>(train.size(), 1)) * task.keypoints.count;
+  const size_t mask_pixels = data::mask_size(task, data::size_of(setup.largest_input())).area();
+  return keypoints * sizeof(kernels::TargetKeypoint) + mask_pixels * sizeof(kernels::MaskOwner);
+}
+
 size_t loader_bytes(const Setup& setup, int batch_size) {
   const int images = ceil_div(batch_size, setup.ranks.size());
   const InputSpec largest = setup.largest_input();
@@ -59,7 +72,10 @@ size_t loader_bytes(const Setup& setup, int batch_size) {
   }
   // Large images take turns, so their memory does not grow with the workers.
   const size_t decoding = std::min(workers * largest_source, std::max(largest_source, data::DecodingTurn::kMostBytes));
-  return (batches * images + 6 * workers) * largest.bytes() + bytes_of_kept_images(setup, batch_size) + 2 * decoding;
+  // A loader holds each sample's targets, and a copy of them in the batch.
+  const size_t targets = 2 * batches * images * task_target_bytes(setup);
+  return (batches * images + 6 * workers) * largest.bytes() + targets + bytes_of_kept_images(setup, batch_size) +
+         2 * decoding;
 }
 
 // All that the run allocates, except for the step. A tenth is added for what the allocator holds back, and a
