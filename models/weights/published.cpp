@@ -40,6 +40,15 @@ constexpr auto kPublishedFamilies = std::to_array<PublishedFamily>({
     {"yolov5", "nsmlx", "6u.pt", kAssetsRelease},
     {"yolov5", "nsmlx", ".pt", kYolov5Release},
     {"yolov5", "nsmlx", "6.pt", kYolov5Release},
+    {"yolo26", "nsmlx", "-obb.pt", kAssetsRelease},
+    {"yolo26", "nsmlx", "-seg.pt", kAssetsRelease},
+    {"yolo26", "nsmlx", "-pose.pt", kAssetsRelease},
+    {"yolo11", "nsmlx", "-obb.pt", kAssetsRelease},
+    {"yolo11", "nsmlx", "-seg.pt", kAssetsRelease},
+    {"yolo11", "nsmlx", "-pose.pt", kAssetsRelease},
+    {"yolov8", "nsmlx", "-obb.pt", kAssetsRelease},
+    {"yolov8", "nsmlx", "-seg.pt", kAssetsRelease},
+    {"yolov8", "nsmlx", "-pose.pt", kAssetsRelease},
 });
 
 // A wrong checksum would refuse a good file, so one is listed only once it has been computed from the publisher's file.

@@ -16,7 +16,7 @@ struct PublishedWeights {
   std::string_view sha256;  // empty if it is not known
 };
 
-// The publishers' detectors that yolamp can load.
+// The publishers' models that yolamp can load.
 const std::vector<PublishedWeights>& published_weights();
 // Null if no publisher has a file of that name.
 const PublishedWeights* find_published(std::string_view name);

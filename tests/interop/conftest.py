@@ -133,7 +133,8 @@ def photos(tmp_path):
 
 @pytest.fixture(scope="session")
 def checkpoint():
-    """checkpoint("yolo11n") is the path of a briefly trained .pt. It is cached, so write nothing beside it."""
+    """checkpoint("yolo11n") or checkpoint("yolo11n-seg") is the path of a briefly trained .pt. It is cached, so write
+    nothing beside it."""
     import trained
 
     cache = Path(os.environ.get("YOLAMP_FIXTURES") or BUILD / "interop-fixtures").resolve()

@@ -123,6 +123,8 @@ YamlKeys keys_from_modules(const Object& checkpoint, const Object& model, const 
     if (const Object* value = head->find(key); value != nullptr && value->is(Kind::integer))
       keys[key] = std::to_string(value->integer);
   }
+  if (const Object* shape = head->find("kpt_shape"); shape != nullptr && shape->items.size() == 2)
+    keys["kpt_shape"] = fmt::format("[{}, {}]", shape->items[0]->integer, shape->items[1]->integer);
   keys["end2end"] = fmt::to_string(uses_one_to_one_branch(checkpoint, model, *head));
   if (const Object* stage = descendant(*head, "cv3.0.0"))
     keys["separable_head"] = fmt::to_string(stage->text == "Sequential");
@@ -159,6 +161,8 @@ class Comparison {
       for (const auto& [key, child] : children->entries) check_module(*child, fmt::format("{}.{}", name, key->text));
     }
     if (module.text == "Conv2d") check_geometry(module, name);
+    // The only transposed convolution doubles the size of the masks' prototypes.
+    if (module.text == "ConvTranspose2d") check_sides(module, name, {.kernel = 2, .stride = 2});
     if (module.text == "BatchNorm2d") check_epsilon(module, name);
     if (const Object* activation = descendant(module, "act");
         activation != nullptr && !computes(*activation, activation_of(name))) {
@@ -196,7 +200,13 @@ class Comparison {
     const Node& convolution = node(name);
     const auto* built = std::any_cast<kernels::ConvGeometry>(&convolution.attributes);
     if (built == nullptr) refuse(name, "is a convolution");
-    const kernels::ConvGeometry& geometry = *built;
+    check_sides(module, name, *built);
+    const Object* parameters = module.find("_parameters");
+    if (convolution.parameters.size() == 1 && parameters != nullptr && parameters->find("bias") != nullptr)
+      refuse(name, "has a bias");
+  }
+
+  void check_sides(const Object& module, const std::string& name, const kernels::ConvGeometry& geometry) const {
     for (const auto& [key, expected] : {std::pair{"stride", geometry.stride}, std::pair{"padding", geometry.padding},
                                         std::pair{"dilation", geometry.dilation}}) {
       const Object* sides = module.find(key);
@@ -205,9 +215,6 @@ class Comparison {
         if (side->integer != expected) refuse(name, fmt::format("has a {} of {}", key, side->integer));
       }
     }
-    const Object* parameters = module.find("_parameters");
-    if (convolution.parameters.size() == 1 && parameters != nullptr && parameters->find("bias") != nullptr)
-      refuse(name, "has a bias");
   }
 
   void check_epsilon(const Object& module, const std::string& name) const {
