@@ -36,10 +36,12 @@ class Draft {
     if (!error.fault.empty())
       fail(ErrorKind::internal, "{}: not written, because {}.", destination_.string(), error.fault);
     if (error.largest() > error.limit) {
+      const std::string extras =
+          error.extras > 0 ? fmt::format("{:.2g} on angles, masks or keypoints, ", error.extras) : "";
       fail(half ? ErrorKind::device : ErrorKind::internal,
-           "{}: not written, because it differs from the model by {:.2g} on boxes and {:.2g} on scores, and {:.2g} is "
-           "the most allowed.{}",
-           destination_.string(), error.boxes, error.scores, error.limit,
+           "{}: not written, because it differs from the model by {}{:.2g} on boxes and {:.2g} on scores, and {:.2g} "
+           "is the most allowed.{}",
+           destination_.string(), extras, error.boxes, error.scores, error.limit,
            half ? " These weights need more than fp16: export without --half." : "");
     }
     rename_file(path_, destination_);

@@ -39,7 +39,7 @@ TEST_F(ExportCommand, WritesOnnxBesideTheWeightsAtTheTrainedSize) {
   const models::OnnxModel model = models::read_onnx(box_ / "best.onnx");
   EXPECT_EQ(model.opset, 12);
   EXPECT_EQ(model.input.shape, (Dimensions{1, 3, 96, 96}));
-  EXPECT_EQ(model.output.shape, (Dimensions{1, 2 * (12 * 12 + 6 * 6), 7}));
+  EXPECT_EQ(model.outputs.at(0).shape, (Dimensions{1, 2 * (12 * 12 + 6 * 6), 7}));
   EXPECT_EQ(model.metadata.at("names"), "{0: \"it's\", 1: 'a\\\\b\\x0a\uFFFD'}");
 
   ASSERT_TRUE(run({"--output", "again.onnx"}).ended(0));
@@ -55,7 +55,7 @@ TEST_F(ExportCommand, TakesTheFlagsOfYolov5sScript) {
   EXPECT_EQ(model.opset, 17);
   EXPECT_EQ(model.input.type, models::OnnxType::f16);
   EXPECT_EQ(model.input.shape, (Dimensions{3, 3, 64, 128}));
-  EXPECT_EQ(model.output.shape, (Dimensions{3, 7, 6}));
+  EXPECT_EQ(model.outputs.at(0).shape, (Dimensions{3, 7, 6}));
   EXPECT_TRUE(contains(model.metadata.at("args"), {"'nms': True, 'conf': 0.5, 'iou': 0.45"}));
 }
 

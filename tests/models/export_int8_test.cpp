@@ -70,8 +70,8 @@ class Int8Model : public ::testing::Test {
   // Of the file's predictions from the model's, in the mean over the boxes' centres, in pixels.
   double distance(const OnnxModel& file) const {
     const Model simulated = simulated_int8(file, model_);
-    const HostTensor actual = Network(*cpu_, simulated.graph, simulated.weights.tensors).predict(pictures_);
-    const HostTensor expected = Network(*cpu_, model_.graph, model_.weights.tensors).predict(pictures_);
+    const HostTensor actual = Network(*cpu_, simulated.graph, simulated.weights.tensors).predict(pictures_).rows;
+    const HostTensor expected = Network(*cpu_, model_.graph, model_.weights.tensors).predict(pictures_).rows;
     double sum = 0;
     for (size_t i = 0; i < expected.values.size(); i += expected.shape[2])
       sum += std::abs(actual.values.at(i) - expected.values[i]);

@@ -40,7 +40,7 @@ constexpr auto kExportOptions = std::to_array<options::OptionSpec>({
     options::row::kSingleCls,
     options::row::kWorkers,
     {"dynamic", flag, "", "Leaves the batch size, height and width open"},
-    {"nms", flag, "", "Adds NMS, so that the output is (batch, --max-det, 6)"},
+    {"nms", flag, "", "Adds NMS, so that the output is --max-det rows of detections"},
     options::row::kNoEnd2End,
     {"conf_thres", one, "0.25", "With --nms: the confidence that a detection must exceed", "--conf"},
     {"iou_thres", one, "", "With --nms: the IoU above which it drops a box; 0.45 for YOLOv5, else 0.7", "--iou"},
@@ -129,8 +129,8 @@ models::OnnxOptions read_options(const options::OptionValues& values, const mode
       .max_detections = values.integer("max_det", 1, 30000),
       .int8 = values.flag("int8")};
   if (options.nms && !graph.head.type->needs_nms) {
-    log::warn("--nms is ignored: this model needs none, and its output is (batch, {}, 6) as it is.",
-              options.max_detections);
+    log::warn("--nms is ignored: this model needs none, and its output is (batch, {}, {}) as it is.",
+              options.max_detections, models::detection_width(graph.head));
     options.nms = false;
   }
   if (!options.nms && (values.is_set("conf_thres") || values.is_set("iou_thres")))
@@ -164,14 +164,17 @@ void log_pixel_ranges(const InputSpec& input) {
       data::ranges_text(input.ranges));
 }
 
-nlohmann::ordered_json export_json(const fs::path& path, const std::string& format, const models::ExportError& error) {
-  return {{"output", path.string()},      {"format", format},
-          {"max_error", error.largest()}, {"box_error", error.boxes},
-          {"score_error", error.scores},  {"error_limit", error.limit}};
+nlohmann::ordered_json export_json(const fs::path& path, const std::string& format, const models::Head& head,
+                                   const models::ExportError& error) {
+  nlohmann::ordered_json json{{"output", path.string()},      {"format", format},
+                              {"max_error", error.largest()}, {"box_error", error.boxes},
+                              {"score_error", error.scores},  {"error_limit", error.limit}};
+  if (head.extra_width > 0) json["extra_error"] = error.extras;
+  return json;
 }
 
-Output int8_output(const fs::path& path, const evaluation::Int8Export& result) {
-  nlohmann::ordered_json json = export_json(path, "onnx", result.error);
+Output int8_output(const fs::path& path, const models::Head& head, const evaluation::Int8Export& result) {
+  nlohmann::ordered_json json = export_json(path, "onnx", head, result.error);
   json.update({{"calibration_images", result.calibration_images},
                {"map50_95", result.map50_95},
                {"map50_95_int8", result.map50_95_int8}});
@@ -201,7 +204,7 @@ Output run_export(const options::OptionValues& values) {
   log_pixel_ranges(options.input);
 
   if (path.has_parent_path()) make_folders(path.parent_path());
-  if (int8) return int8_output(path, evaluation::export_int8(*backend, model, options, *int8, path));
+  if (int8) return int8_output(path, graph.head, evaluation::export_int8(*backend, model, options, *int8, path));
   models::ExportError error;
   if (format == "onnx") {
     error = models::export_onnx(*backend, graph, model.weights.tensors,
@@ -216,7 +219,7 @@ Output run_export(const options::OptionValues& values) {
     log::info("These weights are sensitive to rounding, which explains an error of up to {:.2g}.", error.limit);
   return {fmt::format("Wrote {} ({}). Read back, it is within {:.1e} of the model.\n", path.string(),
                       format_bytes(fs::file_size(path)), error.largest()),
-          json_text(export_json(path, format, error))};
+          json_text(export_json(path, format, graph.head, error))};
 }
 
 }  // namespace

@@ -1,8 +1,6 @@
 #include "models/export/check/compare.h"
 
 #include <algorithm>
-#include <cmath>
-#include <limits>
 
 #include "common/finite.h"
 #include "kernels/half.h"
@@ -13,62 +11,21 @@
 namespace yolamp::models {
 namespace {
 
-HostTensor expected_rows(Reference& reference, const Pictures& pictures, const Network::Visitor& visit = {}) {
-  HostTensor rows = reference.network().predict(pictures, visit);
-  if (!all_finite(rows.values))
+Predictions expected_predictions(Reference& reference, const Pictures& pictures, const Network::Visitor& visit = {}) {
+  Predictions expected = reference.network().predict(pictures, visit);
+  if (!all_finite(expected.rows.values) || !all_finite(expected.prototypes.values))
     fail(ErrorKind::data, "{}: these weights give NaN or infinity in fp32.", reference.network().graph().name);
-  return rows;
+  return expected;
 }
 
-// Takes the largest of the differences that it is shown.
-class Comparison {
- public:
-  Comparison(const HostTensor& expected, const Shape& images)
-      : expected_(expected), side_(static_cast<float>(std::max(images.h, images.w))) {}
-
-  // `actual` has `width` numbers a row, of which the first `coordinates` are a box's. `wanted(row, i)` gives number i
-  // from our own row.
-  template <class Wanted>
-  void add(const HostTensor& actual, int64_t width, int coordinates, bool transposed, Wanted wanted) {
-    const int64_t images = expected_.shape[0];
-    const int64_t rows = expected_.shape[1];
-    require(actual.shape == (transposed ? Integers{images, width, rows} : Integers{images, rows, width}),
-            "an exported file gives a prediction for each of the model's");
-    for (int64_t row = 0; row < images * rows; ++row) {
-      const float* ours = &expected_.values[row * expected_.shape[2]];
-      const float box_size =
-          std::max({side_, std::abs(ours[0]), std::abs(ours[1]), std::abs(ours[2]), std::abs(ours[3])});
-      for (int i = 0; i < width; ++i) {
-        const float value = actual.values[transposed ? (row / rows * width + i) * rows + row % rows : row * width + i];
-        double difference = std::abs(value - wanted(ours, i));
-        if (std::isnan(difference)) difference = std::numeric_limits<double>::infinity();
-        double& largest = i < coordinates ? error_.boxes : error_.scores;
-        largest = std::max(largest, i < coordinates ? difference / side_ : difference);
-        relative_ = std::max(relative_, i < coordinates ? difference / box_size : difference);
-      }
-    }
-  }
-
-  const ExportError& error() const { return error_; }
-  // Like error().largest(), but a box that is larger than the picture is measured by its own size.
-  double relative_error() const { return relative_; }
-
- private:
-  const HostTensor& expected_;
-  float side_;
-  ExportError error_;
-  double relative_ = 0;
-};
-
-ExportError prediction_error(Network& network, const Pictures& pictures, const HostTensor& expected) {
-  Comparison comparison(expected, pictures.shape);
-  comparison.add(network.predict(pictures), expected.shape[2], 4, false,
-                 [](const float* row, int i) { return row[i]; });
-  return comparison.error();
+ExportError prediction_error(Network& network, const Pictures& pictures, const Predictions& expected) {
+  Difference difference(network.graph().head, expected, pictures.shape);
+  difference.add(network.predict(pictures));
+  return difference.error();
 }
 
 ExportError with_limit(ExportError error, const Reference& reference, const Pictures& pictures,
-                       const HostTensor& expected) {
+                       const Predictions& expected) {
   // In fp16, an error that rounding explains is still a loss that the user would not expect.
   if (reference.is_half()) {
     error.limit = kHalfExportTolerance;
@@ -99,13 +56,12 @@ class OnnxCheck {
       : reference_(reference),
         index_(file),
         results_(selects ? std::vector{std::string(kCandidateBoxes), std::string(kCandidateScores)}
-                         : std::vector{file.output.name}),
+                         : std::vector{file.outputs[0].name}),
         reader_(index_, results_),
         network_(backend, reader_.graph(), reader_.tensors()) {
     for (const OnnxReader::Layer& layer : reader_.layers()) {
-      if (!reader_.gives_logits(layer)) continue;
-      file_logits_[layer.node] = layer.conv->outputs[0];
-      model_logits_[original_node(reference.network().graph(), layer)] = layer.conv->outputs[0];
+      if (reader_.gives_output(layer))
+        model_outputs_[original_node(reference.network().graph(), layer)] = reader_.outputs().at(layer.node);
     }
   }
 
@@ -114,7 +70,7 @@ class OnnxCheck {
   ExportError error_at(const Shape& images) {
     const Pictures pictures(images);
     NamedTensors exact;
-    const HostTensor expected = expected_rows(reference_, pictures, collector(model_logits_, exact));
+    const Predictions expected = expected_predictions(reference_, pictures, collector(model_outputs_, exact));
 
     // On the model's own logits, and before any cast to fp16, the decoding is accurate however sensitive the model is.
     constexpr double kDecodingTolerance = 1e-4;
@@ -127,12 +83,12 @@ class OnnxCheck {
     }
 
     NamedTensors own;
-    network_.run(pictures.input(), collector(file_logits_, own), reference_.is_half() ? DType::f16 : DType::f32);
+    network_.run(pictures.input(), collector(reader_.outputs(), own), reference_.is_half() ? DType::f16 : DType::f32);
     return with_limit(decode(results_[0], std::move(own), expected, images).error(), reference_, pictures, expected);
   }
 
  private:
-  using Names = std::map<int, std::string>;  // of the logits in the file, by node
+  using Names = std::map<int, std::string>;  // of the logits and any prototypes in the file, by node
 
   static Network::Visitor collector(const Names& names, NamedTensors& logits) {
     return [&](const StepCall& call) {
@@ -141,23 +97,22 @@ class OnnxCheck {
   }
 
   // Runs the file's nodes from the logits in `known`. `boxes` names the result that has the boxes.
-  Comparison decode(const std::string& boxes, NamedTensors known, const HostTensor& expected,
+  Difference decode(const std::string& boxes, NamedTensors known, const Predictions& expected,
                     const Shape& images) const {
-    const Head& head = reference_.network().graph().head;
-    const HostTensor& first = evaluate(index_, boxes, known);
-    Comparison comparison(expected, images);
+    const std::vector<OnnxPort>& ports = index_.model().outputs;
+    const auto declared = [&](const std::string& value, const OnnxPort& port) -> const HostTensor& {
+      const HostTensor& tensor = evaluate(index_, value, known);
+      require(declares(port, tensor.shape), "an exported file's output has the shape that it declares");
+      return tensor;
+    };
+    Difference difference(reference_.network().graph().head, expected, images);
     if (results_.size() > 1) {
-      comparison.add(first, 4, 4, false,
-                     [](const float* row, int i) { return row[i % 2] + row[2 + i % 2] * (i < 2 ? -0.5F : 0.5F); });
-      comparison.add(evaluate(index_, results_[1], known), head.classes, 0, false,
-                     [](const float* row, int i) { return row[kernels::kObjectness] * row[kernels::kFirstClass + i]; });
+      difference.add_candidates(evaluate(index_, boxes, known), evaluate(index_, results_[1], known));
     } else {
-      require(declares(index_.model().output, first.shape), "an exported file's output has the shape that it declares");
-      const int skipped = head.row_width() - head.exported_width();
-      comparison.add(first, head.exported_width(), 4, head.type->exports_columns,
-                     [&](const float* row, int i) { return row[i < 4 ? i : i + skipped]; });
+      difference.add_exported(declared(boxes, ports[0]));
     }
-    return comparison;
+    difference.add_prototypes(ports.size() > 1 ? declared(ports[1].name, ports[1]) : HostTensor{});
+    return difference;
   }
 
   Reference& reference_;
@@ -165,7 +120,7 @@ class OnnxCheck {
   std::vector<std::string> results_;
   OnnxReader reader_;
   Network network_;
-  Names model_logits_, file_logits_;
+  Names model_outputs_;
 };
 
 // Whether the file has the tensor as it is, or else rounded to fp16 where that is allowed.
@@ -194,8 +149,8 @@ ExportError onnx_error(Backend& backend, const Graph& graph, const NamedTensors&
   const int stride = graph.max_stride();
   const ExportError other =
       check.error_at({kCheckedImages, input.height + stride, input.height + 2 * stride, input.channels});
-  return {std::max(error.boxes, other.boxes), std::max(error.scores, other.scores), std::max(error.limit, other.limit),
-          other.fault};
+  return {std::max(error.boxes, other.boxes), std::max(error.scores, other.scores),
+          std::max(error.extras, other.extras), std::max(error.limit, other.limit), other.fault};
 }
 
 ExportError weights_error(Backend& backend, const Graph& graph, const NamedTensors& tensors, const Weights& file,
@@ -206,7 +161,7 @@ ExportError weights_error(Backend& backend, const Graph& graph, const NamedTenso
                                                              .from_weights = true});
   const Pictures pictures(images);
   Reference reference(backend, graph, tensors, half ? DType::f16 : DType::f32);
-  const HostTensor expected = expected_rows(reference, pictures);
+  const Predictions expected = expected_predictions(reference, pictures);
   Network network(backend, rebuilt, file.tensors);
   ExportError error = with_limit(prediction_error(network, pictures, expected), reference, pictures, expected);
   const auto compare = [&](const std::string& name) {

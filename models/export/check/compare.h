@@ -1,6 +1,6 @@
 #pragma once
 
-#include "models/export/check/network.h"
+#include "models/export/check/difference.h"
 #include "models/export/onnx/detector.h"
 
 // Compares an exported file with the model that it was made from, on generated pictures and before any NMS.
@@ -10,17 +10,6 @@ namespace yolamp::models {
 constexpr double kExportTolerance = 1e-3;
 // In fp16, the limit for any model.
 constexpr double kHalfExportTolerance = 5e-2;
-
-// The largest differences. Infinite if the file gives a NaN.
-struct ExportError {
-  double boxes = 0;  // as a share of the picture's longer side
-  double scores = 0;
-  double limit = 0;  // the most that largest() may be for this model
-  // Describes a part of the file that is wrong by more than rounding can explain. The numbers then mean nothing.
-  std::string fault;
-
-  double largest() const { return boxes > scores ? boxes : scores; }
-};
 
 // Runs the graph that is rebuilt from `file`, in the file's precision, against the unfolded model in fp32. It also
 // compares each layer alone, and the decoding alone.

@@ -129,11 +129,14 @@ HostTensor concat(const Call& call) {
   return y;
 }
 
-HostTensor sigmoid(const Call& call) {
+template <float (*kFunction)(float)>
+HostTensor elementwise(const Call& call) {
   HostTensor y = call.input(0);
-  for (float& value : y.values) value = 1 / (1 + std::exp(-value));
+  for (float& value : y.values) value = kFunction(value);
   return y;
 }
+
+float sigmoid(float x) { return 1 / (1 + std::exp(-x)); }
 
 HostTensor softmax(const Call& call) {
   HostTensor y = call.input(0);
@@ -203,15 +206,18 @@ constexpr auto kOps = std::to_array<Op>({
     {"Add", arithmetic<std::plus<>>},
     {"Cast", cast},
     {"Concat", concat},
+    {"Cos", elementwise<cosf>},
     {"Gather", gather},
     {"MatMul", matrix_product},
     {"Mul", arithmetic<std::multiplies<>>},
     {"Range", range},
     {"Reshape", reshape},
     {"Shape", shape},
-    {"Sigmoid", sigmoid},
+    {"Sigmoid", elementwise<sigmoid>},
+    {"Sin", elementwise<sinf>},
     {"Slice", slice},
     {"Softmax", softmax},
+    {"Sub", arithmetic<std::minus<>>},
     {"Transpose", transpose},
 });
 

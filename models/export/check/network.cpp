@@ -5,6 +5,25 @@
 #include "common/random.h"
 
 namespace yolamp::models {
+namespace {
+
+HostTensor as_nchw(const Tensor& made, const Node& node) {
+  const std::vector<int> positions = node.channels.positions();
+  const int64_t channels = std::ssize(positions);
+  const int64_t cells = int64_t{made.shape.h} * made.shape.w;
+  HostTensor value{{made.shape.n, channels, made.shape.h, made.shape.w},
+                   std::vector<float>(made.shape.pixels() * channels)};
+  std::vector<float> padded(made.shape.c);
+  for (int64_t pixel = 0; pixel < made.shape.pixels(); ++pixel) {
+    kernels::to_floats(made.dtype, static_cast<std::byte*>(made.data) + pixel * made.pitch * size_of(made.dtype),
+                       padded);
+    float* first = &value.values[pixel / cells * channels * cells + pixel % cells];
+    for (int64_t c = 0; c < channels; ++c) first[c * cells] = padded[positions[c]];
+  }
+  return value;
+}
+
+}  // namespace
 
 Pictures::Pictures(const Shape& images) : shape(images) {
   shape.n = std::min(shape.n, kCheckedImages);
@@ -42,29 +61,23 @@ void Network::run(const Input& input, const Visitor& visit, DType precision) {
   });
 }
 
-HostTensor Network::predict(const Pictures& pictures, const Visitor& visit) {
+Predictions Network::predict(const Pictures& pictures, const Visitor& visit) {
   run(pictures.input(), visit);
-  HostTensor rows{{pictures.shape.n, 0, graph().head.row_width()}, runner_.predictions()};
-  rows.shape[1] = std::ssize(rows.values) / (rows.shape[0] * rows.shape[2]);
-  return rows;
+  const Head& head = graph().head;
+  const std::span<const Tensor> outputs = runner_.outputs();
+  const Shape& shape = outputs.front().shape;
+  Predictions result{{{shape.n, shape.w, head.row_width() + head.extra_width}, {}}};
+  for (int64_t row = 0; row < shape.pixels(); ++row) {
+    for (const Tensor& table : outputs.first(head.extra_width > 0 ? 2 : 1)) {
+      const float* values = static_cast<const float*>(table.data) + row * table.pitch;
+      result.rows.values.insert(result.rows.values.end(), values, values + table.shape.c);
+    }
+  }
+  if (head.prototypes >= 0) result.prototypes = as_nchw(outputs.back(), graph().nodes[head.prototypes]);
+  return result;
 }
 
-HostTensor value_made_by(const StepCall& call) {
-  const Tensor made = call.write(0);
-  const std::vector<int> positions = call.node().channels.positions();
-  const int64_t channels = std::ssize(positions);
-  const int64_t cells = int64_t{made.shape.h} * made.shape.w;
-  HostTensor value{{made.shape.n, channels, made.shape.h, made.shape.w},
-                   std::vector<float>(made.shape.pixels() * channels)};
-  std::vector<float> padded(made.shape.c);
-  for (int64_t pixel = 0; pixel < made.shape.pixels(); ++pixel) {
-    kernels::to_floats(made.dtype, static_cast<std::byte*>(made.data) + pixel * made.pitch * size_of(made.dtype),
-                       padded);
-    float* first = &value.values[pixel / cells * channels * cells + pixel % cells];
-    for (int64_t c = 0; c < channels; ++c) first[c * cells] = padded[positions[c]];
-  }
-  return value;
-}
+HostTensor value_made_by(const StepCall& call) { return as_nchw(call.write(0), call.node()); }
 
 void replace_value(const StepCall& call, const HostTensor& value) {
   const std::vector<int> positions = call.node().channels.positions();

@@ -18,6 +18,11 @@ struct Pictures {
   std::vector<uint8_t> pixels;
 };
 
+struct Predictions {
+  HostTensor rows;        // (batch, rows, values): each is as Head::row_width() describes, and then has its extras
+  HostTensor prototypes;  // NCHW, or empty
+};
+
 // A graph with its weights in place.
 class Network {
  public:
@@ -32,8 +37,7 @@ class Network {
 
   const Graph& graph() const { return layout_.graph(); }
   void run(const Input& input, const Visitor& visit = {}, DType precision = DType::f32);
-  // Gives (batch, rows, values).
-  HostTensor predict(const Pictures& pictures, const Visitor& visit = {});
+  Predictions predict(const Pictures& pictures, const Visitor& visit = {});
 
  private:
   Backend& backend_;

@@ -24,7 +24,8 @@ OnnxIndex::OnnxIndex(const OnnxModel& model) : model_(model) {
       makers_[output] = &node;
     }
   }
-  require(makers_.contains(model.output.name), "an exported file makes its output");
+  for (const OnnxPort& output : model.outputs)
+    require(makers_.contains(output.name), "an exported file makes its outputs");
 }
 
 const OnnxNode* OnnxIndex::maker(const std::string& value) const {

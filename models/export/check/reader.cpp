@@ -19,18 +19,24 @@ OnnxReader::OnnxReader(const OnnxIndex& file, std::span<const std::string> resul
       graph_(empty_graph("the exported file",
                          {.channels = static_cast<int>(std::get<int64_t>(file.model().input.shape.at(1)))})),
       values_{{file.model().input.name, {Graph::kImage}}} {
+  graph_.head.type = &kLogitsHead;
   std::set<std::string> seen;
   for (const std::string& value : results) find_logits(value, seen);
-  require(!logits_.empty(), "an exported file's output comes from convolutions");
-  graph_.head.type = &kLogitsHead;
-  for (const std::string& name : logits_) graph_.head.outputs.push_back(value_of(name).node);
+  require(!outputs_.empty(), "an exported file's output comes from convolutions");
+  if (file.model().outputs.size() > 1) graph_.head.prototypes = add_output(file.model().outputs[1].name);
+}
+
+int OnnxReader::add_output(const std::string& name) {
+  const int node = value_of(name).node;
+  outputs_[node] = name;
+  return graph_.head.outputs.emplace_back(node);
 }
 
 void OnnxReader::find_logits(const std::string& value, std::set<std::string>& seen) {
   const OnnxNode* node = file_.maker(value);
   if (node == nullptr || !seen.insert(value).second) return;
   if (node->op == "Conv") {
-    logits_.push_back(value);
+    add_output(value);
   } else {
     for (const std::string& source : node->inputs) find_logits(source, seen);
   }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <set>
 #include <span>
 
@@ -13,7 +12,8 @@ namespace yolamp::models {
 // its own nodes. A node that no op can express exactly is an internal error.
 class OnnxReader {
  public:
-  // Reads the network behind `results`, up to the last convolutions before them. `file` must outlive this.
+  // Reads the network behind `results`, up to the last convolutions before them, and that behind any prototypes.
+  // `file` must outlive this.
   OnnxReader(const OnnxIndex& file, std::span<const std::string> results);
 
   // A Conv of the file, with the activation and the residual that may follow it.
@@ -22,12 +22,14 @@ class OnnxReader {
     int node;  // makes the layer's value, and its first input is the convolution without the bias
   };
 
-  // The outputs of its schedules are those convolutions' results, which are the logits.
+  // The outputs of its schedules are those convolutions' results, which are the logits, and then any prototypes.
   const Graph& graph() const { return graph_; }
   const NamedTensors& tensors() const { return tensors_; }
   // In the order that they run.
   const std::vector<Layer>& layers() const { return layers_; }
-  bool gives_logits(const Layer& layer) const { return std::ranges::count(logits_, layer.conv->outputs[0]) > 0; }
+  // The file's name for each of the graph's outputs, by node.
+  const std::map<int, std::string>& outputs() const { return outputs_; }
+  bool gives_output(const Layer& layer) const { return outputs_.contains(layer.node); }
 
   // The rest is for OpType::read_onnx.
   const OnnxIndex& file() const { return file_; }
@@ -40,13 +42,14 @@ class OnnxReader {
 
  private:
   void find_logits(const std::string& value, std::set<std::string>& seen);
+  int add_output(const std::string& name);
   Value value_of(const std::string& name);
 
   const OnnxIndex& file_;
   Yaml row_;
   Graph graph_;
   NamedTensors tensors_;
-  std::vector<std::string> logits_;
+  std::map<int, std::string> outputs_;
   std::vector<Layer> layers_;
   std::map<std::string, Value> values_;
 };

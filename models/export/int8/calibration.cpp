@@ -5,15 +5,24 @@
 namespace yolamp::models {
 
 Calibrator::Calibrator(Backend& backend, const OnnxModel& model)
-    : index_(model), reader_(index_, {&model.output.name, 1}), network_(backend, reader_.graph(), reader_.tensors()) {
+    : index_(model),
+      reader_(index_, {&model.outputs[0].name, 1}),
+      network_(backend, reader_.graph(), reader_.tensors()) {
   const std::vector<Node>& nodes = reader_.graph().nodes;
   double finest_stride = std::numeric_limits<double>::infinity();
-  for (const int logits : reader_.graph().head.outputs) finest_stride = std::min(finest_stride, nodes[logits].stride);
+  int last_logits = 0;
+  for (const int output : reader_.graph().head.outputs) {
+    if (output == reader_.graph().head.prototypes) continue;
+    finest_stride = std::min(finest_stride, nodes[output].stride);
+    last_logits = std::max(last_logits, output);
+  }
   for (const OnnxReader::Layer& layer : reader_.layers()) {
     const int conv = nodes[layer.node].inputs[0];
     // The first layers and the last stay in floats. They are few, but would cause much of the error.
-    const bool is_early = nodes[conv].inputs[0] == Graph::kImage || nodes[conv].stride < finest_stride;
-    if (is_early || reader_.gives_logits(layer)) continue;
+    // The layers of the prototypes are finer than any logits too, but come after them.
+    const bool is_early =
+        nodes[conv].inputs[0] == Graph::kImage || (nodes[conv].stride < finest_stride && conv < last_logits);
+    if (is_early || reader_.gives_output(layer)) continue;
     convolutions_.insert(layer.conv->name);
     const std::vector<int> inputs = nodes[nodes[conv].inputs[0]].channels.positions();
     values_.try_emplace(layer.conv->inputs[0], Measured{conv, true, inputs, std::vector<float>(inputs.size())});

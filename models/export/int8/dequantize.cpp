@@ -39,7 +39,7 @@ bool is_rounded(const HostTensor& actual, const HostTensor& expected, const std:
 
 Dequantized dequantized(const OnnxModel& file) {
   const OnnxIndex index(file);
-  Dequantized result{{file.opset, file.input, file.output}};
+  Dequantized result{{file.opset, file.input, file.outputs}};
   for (const OnnxNode& node : file.nodes) {
     if (node.op == "QuantizeLinear" || node.op == "DequantizeLinear") continue;
     OnnxNode& plain = result.model.nodes.emplace_back(node);

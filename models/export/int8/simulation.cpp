@@ -58,7 +58,7 @@ int add_rounding(Graph& graph, int input, const Quantizer& quantizer, std::span<
 Model simulated_int8(const OnnxModel& file, const Model& original) {
   const Dequantized parts = dequantized(file);
   const OnnxIndex index(parts.model);
-  const OnnxReader reader(index, {&file.output.name, 1});
+  const OnnxReader reader(index, {&file.outputs[0].name, 1});
   const Graph& plain = reader.graph();
 
   // A layer is a convolution, and then a node that adds the bias. Each of the two may have its input rounded.
@@ -92,13 +92,14 @@ Model simulated_int8(const OnnxModel& file, const Model& original) {
   }
   for (Parameter& parameter : graph.parameters) parameter.node = moved[parameter.node];
 
-  // Decoding reads only these two lists of the head's nodes.
-  std::map<int, int> logits;
+  // Decoding reads only these of the head's nodes.
+  std::map<int, int> outputs;
   for (const OnnxReader::Layer& layer : reader.layers()) {
-    if (reader.gives_logits(layer)) logits[original_node(original.graph, layer)] = moved[layer.node];
+    if (reader.gives_output(layer)) outputs[original_node(original.graph, layer)] = moved[layer.node];
   }
-  for (int& node : graph.head.outputs) node = logits.at(node);
-  for (int& node : graph.head.levels) node = logits.at(node);
+  for (int& node : graph.head.outputs) node = outputs.at(node);
+  for (int& node : graph.head.levels) node = outputs.at(node);
+  if (graph.head.prototypes >= 0) graph.head.prototypes = graph.head.outputs.back();
   for (const HeadTensor& tensor : graph.head.tensors) {
     if (!tensor.is_constant) model.weights.tensors[tensor.name] = original.weights.tensors.at(tensor.name);
   }

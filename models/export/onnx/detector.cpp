@@ -21,9 +21,17 @@ std::vector<OnnxDimension> output_shape(const OnnxGraph& out) {
   const Head& head = out.graph().head;
   const OnnxDimension batch = dimension(options, "batch", options.batch);
   const OnnxDimension rows = dimension(options, "anchors", out.prediction_rows());
-  if (options.selects(head)) return {batch, options.max_detections, 6};
+  if (options.selects(head)) return {batch, options.max_detections, detection_width(head)};
   if (head.type->exports_columns) return {batch, head.exported_width(), rows};
   return {batch, rows, head.exported_width()};
+}
+
+std::vector<OnnxDimension> prototypes_shape(const OnnxGraph& out) {
+  const OnnxOptions& options = out.options();
+  const Head& head = out.graph().head;
+  const Shape& map = out.shape(head.prototypes);
+  return {dimension(options, "batch", options.batch), head.extra_width, dimension(options, "mask_height", map.h),
+          dimension(options, "mask_width", map.w)};
 }
 
 std::string write_output(OnnxGraph& out) {
@@ -32,7 +40,8 @@ std::string write_output(OnnxGraph& out) {
   if (!out.options().selects(head)) return head.type->write_predictions(out);
   const OnnxCandidates candidates = head.type->write_candidates(out);
   out.enter("select");
-  return out.options().nms ? write_nms(out, candidates) : write_most_confident(out, candidates);
+  if (!out.options().nms) return write_most_confident(out, candidates);
+  return head.task.kind == TaskKind::obb ? write_rotated_nms(out, candidates) : write_nms(out, candidates);
 }
 
 }  // namespace
@@ -43,10 +52,14 @@ OnnxModel onnx_detector(const Graph& graph, const Weights& weights, const OnnxOp
                   .input = {"images", options.type(), input_shape(options)},
                   .metadata = onnx_metadata(graph, weights, options)};
   OnnxGraph out(model, graph, weights.tensors, options);
-  model.output = {"output0", options.type(), output_shape(out)};
+  model.outputs.push_back({"output0", options.type(), output_shape(out)});
   out.write_network(model.input.name);
   const std::string output = write_output(out);
-  out.rename(options.half ? out.cast(output, OnnxType::f16) : output, model.output.name);
+  out.rename(options.half ? out.cast(output, OnnxType::f16) : output, model.outputs[0].name);
+  if (graph.head.prototypes >= 0) {
+    model.outputs.push_back(
+        {out.rename(out.value(graph.head.prototypes), "output1"), options.type(), prototypes_shape(out)});
+  }
   return model;
 }
 

@@ -35,7 +35,13 @@ struct OnnxOptions {
   bool selects(const Head& head) const { return nms || !head.type->needs_nms; }
 };
 
-// From `images`, which is NCHW in [0, 1], to `output0` in the family's own layout (docs/export.md).
+// The width of a selected detection: its box, score and class, and then any extras.
+inline int detection_width(const Head& head) { return 6 + head.extra_width; }
+// Whether its box is two corners. An oriented box keeps its centre and size.
+inline bool selects_corners(const Head& head) { return head.task.kind != TaskKind::obb; }
+
+// From `images`, which is NCHW in [0, 1], to `output0` in the family's own layout (docs/export.md). Masks'
+// prototypes are `output1`.
 OnnxModel onnx_detector(const Graph& graph, const Weights& weights, const OnnxOptions& options);
 
 }  // namespace yolamp::models

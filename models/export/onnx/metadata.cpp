@@ -46,7 +46,7 @@ std::string python_arguments(const OnnxOptions& options) {
                      python_bool(options.nms), thresholds, bits);
 }
 
-// "Detect" or "v10Detect", from the last row of the model YAML.
+// Such as "Detect", from the last row of the model YAML.
 std::string head_module_name(const Graph& graph, const Weights& weights) {
   const Yaml architecture = Yaml::parse(weights.architecture, graph.name, ErrorKind::data);
   return architecture.at("head").items().back().items().at(2).text();
@@ -56,15 +56,18 @@ std::string head_module_name(const Graph& graph, const Weights& weights) {
 
 std::map<std::string, std::string> onnx_metadata(const Graph& graph, const Weights& weights,
                                                  const OnnxOptions& options) {
+  const TaskSpec& task = graph.head.task;
   std::map<std::string, std::string> metadata = input_metadata(options.input);
   metadata.insert({{"description", fmt::format("A YOLO detector, exported by yolamp {}", version())},
-                   {"task", "detect"},
+                   {"task", std::string(words_for(task.kind).name)},
                    {"head", head_module_name(graph, weights)},
                    {"stride", std::to_string(graph.max_stride())},
                    {"batch", std::to_string(options.batch)},
                    {"names", python_names(weights.names)},
                    {"args", python_arguments(options)},
                    {"end2end", python_bool(!graph.head.type->needs_nms)}});
+  if (task.kind == TaskKind::pose)
+    metadata["kpt_shape"] = fmt::format("[{}, {}]", task.keypoints.count, task.keypoints.values);
   return metadata;
 }
 

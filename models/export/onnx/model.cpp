@@ -159,7 +159,7 @@ void write_onnx(const std::filesystem::path& path, const OnnxModel& model) {
   onnx::GraphProto& graph = *proto.mutable_graph();
   graph.set_name("detector");
   encode(model.input, *graph.add_input());
-  encode(model.output, *graph.add_output());
+  for (const OnnxPort& output : model.outputs) encode(output, *graph.add_output());
   for (const OnnxNode& node : model.nodes) encode(node, *graph.add_node());
   for (const auto& [name, constant] : model.constants) {
     onnx::TensorProto& tensor = *graph.add_initializer();
@@ -177,9 +177,10 @@ OnnxModel read_onnx(const std::filesystem::path& path) {
   onnx::ModelProto proto;
   require(proto.ParseFromString(read_file(path, ErrorKind::write)), "an exported file parses as ONNX");
   const onnx::GraphProto& graph = proto.graph();
-  require(proto.opset_import_size() == 1 && graph.input_size() == 1 && graph.output_size() == 1,
-          "an exported file has one opset, one input and one output");
-  OnnxModel model{static_cast<int>(proto.opset_import(0).version()), decode(graph.input(0)), decode(graph.output(0))};
+  require(proto.opset_import_size() == 1 && graph.input_size() == 1 && graph.output_size() >= 1,
+          "an exported file has one opset, one input and an output");
+  OnnxModel model{static_cast<int>(proto.opset_import(0).version()), decode(graph.input(0))};
+  for (const onnx::ValueInfoProto& output : graph.output()) model.outputs.push_back(decode(output));
   for (const onnx::NodeProto& node : graph.node()) model.nodes.push_back(decode(node));
   for (const onnx::TensorProto& tensor : graph.initializer()) model.constants[tensor.name()] = decode(tensor);
   for (const onnx::StringStringEntryProto& entry : proto.metadata_props()) model.metadata[entry.key()] = entry.value();

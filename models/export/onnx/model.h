@@ -42,7 +42,7 @@ struct OnnxPort {
 struct OnnxModel {
   int opset = 0;
   OnnxPort input;
-  OnnxPort output;
+  std::vector<OnnxPort> outputs;
   std::vector<OnnxNode> nodes;  // in the order that they run
   std::map<std::string, OnnxConstant> constants;
   std::map<std::string, std::string> metadata;

@@ -1,5 +1,7 @@
 #include "models/export/onnx/writer.h"
 
+#include <algorithm>
+
 #include "common/error.h"
 
 namespace yolamp::models {
@@ -11,8 +13,11 @@ std::string OnnxWriter::new_name(const std::string& stem) {
 }
 
 std::string OnnxWriter::rename(const std::string& value, std::string_view name) {
-  require(model_.nodes.back().outputs.front() == value, "only the newest value is renamed");
-  return model_.nodes.back().outputs.front() = name;
+  const auto last_use = std::find_if(model_.nodes.rbegin(), model_.nodes.rend(), [&](const OnnxNode& node) {
+    return node.outputs.front() == value || std::ranges::count(node.inputs, value) > 0;
+  });
+  require(last_use != model_.nodes.rend() && last_use->outputs.front() == value, "only an unread value is renamed");
+  return last_use->outputs.front() = name;
 }
 
 std::string OnnxWriter::op(const std::string& type, std::vector<std::string> inputs, OnnxAttributes attributes) {
