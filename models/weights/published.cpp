@@ -30,24 +30,15 @@ struct PublishedFamily {
 
 // Newer families come first, so that the common misspelling yolov11n is taken for yolo11n, and not for yolov10n.
 constexpr auto kPublishedFamilies = std::to_array<PublishedFamily>({
-    {"yolo26", "nsmlx", ".pt", kAssetsRelease},
-    {"yolo11", "nsmlx", ".pt", kAssetsRelease},
-    {"yolov10", "nsmblx", ".pt", kAssetsRelease},
-    {"yolov9", "tsmc", ".pt", kAssetsRelease},
-    {"yolov8", "nsmlx", ".pt", kAssetsRelease},
-    {"yolov8", "nsmlx", "-oiv7.pt", kAssetsRelease},
-    {"yolov5", "nsmlx", "u.pt", kAssetsRelease},
-    {"yolov5", "nsmlx", "6u.pt", kAssetsRelease},
-    {"yolov5", "nsmlx", ".pt", kYolov5Release},
-    {"yolov5", "nsmlx", "6.pt", kYolov5Release},
-    {"yolo26", "nsmlx", "-obb.pt", kAssetsRelease},
-    {"yolo26", "nsmlx", "-seg.pt", kAssetsRelease},
-    {"yolo26", "nsmlx", "-pose.pt", kAssetsRelease},
-    {"yolo11", "nsmlx", "-obb.pt", kAssetsRelease},
-    {"yolo11", "nsmlx", "-seg.pt", kAssetsRelease},
-    {"yolo11", "nsmlx", "-pose.pt", kAssetsRelease},
-    {"yolov8", "nsmlx", "-obb.pt", kAssetsRelease},
-    {"yolov8", "nsmlx", "-seg.pt", kAssetsRelease},
+    {"yolo26", "nsmlx", ".pt", kAssetsRelease},      {"yolo11", "nsmlx", ".pt", kAssetsRelease},
+    {"yolov10", "nsmblx", ".pt", kAssetsRelease},    {"yolov9", "tsmc", ".pt", kAssetsRelease},
+    {"yolov8", "nsmlx", ".pt", kAssetsRelease},      {"yolov8", "nsmlx", "-oiv7.pt", kAssetsRelease},
+    {"yolov5", "nsmlx", "u.pt", kAssetsRelease},     {"yolov5", "nsmlx", "6u.pt", kAssetsRelease},
+    {"yolov5", "nsmlx", ".pt", kYolov5Release},      {"yolov5", "nsmlx", "6.pt", kYolov5Release},
+    {"yolo26", "nsmlx", "-obb.pt", kAssetsRelease},  {"yolo26", "nsmlx", "-seg.pt", kAssetsRelease},
+    {"yolo26", "nsmlx", "-pose.pt", kAssetsRelease}, {"yolo11", "nsmlx", "-obb.pt", kAssetsRelease},
+    {"yolo11", "nsmlx", "-seg.pt", kAssetsRelease},  {"yolo11", "nsmlx", "-pose.pt", kAssetsRelease},
+    {"yolov8", "nsmlx", "-obb.pt", kAssetsRelease},  {"yolov8", "nsmlx", "-seg.pt", kAssetsRelease},
     {"yolov8", "nsmlx", "-pose.pt", kAssetsRelease},
 });
 
@@ -118,13 +109,19 @@ std::optional<fs::path> weights_cache() {
   return *cache / "weights";
 }
 
-fs::path find_weights(const fs::path& given) {
-  if (surely_exists(given)) return given;
+std::optional<fs::path> downloaded_weights(const fs::path& given) {
   const std::optional<fs::path> cache = weights_cache();
-  if (cache && is_weights_name(given.string()) && is_present(*cache / given)) {
-    log::info("Using the downloaded {}.", (*cache / given).string());
-    return *cache / given;
+  if (!cache || !is_weights_name(given.string()) || surely_exists(given) || !is_present(*cache / given))
+    return std::nullopt;
+  return *cache / given;
+}
+
+fs::path find_weights(const fs::path& given) {
+  if (const std::optional<fs::path> downloaded = downloaded_weights(given)) {
+    log::info("Using the downloaded {}.", downloaded->string());
+    return *downloaded;
   }
+  if (surely_exists(given)) return given;
   fail(ErrorKind::data, "{}: no such file. Nothing is downloaded unless you ask. {}", given.string(),
        how_to_get(given));
 }

@@ -32,6 +32,9 @@ bool is_weights_name(std::string_view name);
 // The folder of downloaded weights, which may not exist yet. Empty if the user has no cache.
 std::optional<std::filesystem::path> weights_cache();
 
+// The downloaded file that `given` stands for. Empty if `given` itself exists, or if there is no such download.
+std::optional<std::filesystem::path> downloaded_weights(const std::filesystem::path& given);
+
 // Returns `given` if it exists, and otherwise the downloaded file of that name. If there is neither, the data error
 // gives the command that downloads it.
 std::filesystem::path find_weights(const std::filesystem::path& given);

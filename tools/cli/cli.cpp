@@ -17,8 +17,8 @@ namespace {
 
 std::string usage(std::span<const Command> commands) {
   std::string text =
-      "yolamp trains YOLO detectors.\n\nUsage: yolamp COMMAND [FLAGS]\n"
-      "   or: yolamp [detect] train|val|predict|export key=value ..., as in Ultralytics\n\n";
+      "yolamp trains YOLO models for boxes, oriented boxes, masks and keypoints.\n\nUsage: yolamp COMMAND [FLAGS]\n"
+      "   or: yolamp [detect|segment|pose|obb] train|val|predict|export key=value ..., as in Ultralytics\n\n";
   for (const Command& command : commands) text += fmt::format("  {:<10} {}\n", command.name, command.summary);
   return text + "\n'yolamp COMMAND --help' lists a command's flags.\n";
 }

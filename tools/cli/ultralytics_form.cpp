@@ -10,6 +10,7 @@
 #include "models/weights/model.h"
 #include "models/weights/weights_file.h"
 #include "tools/cli/ultralytics_keys.h"
+#include "tools/cli/ultralytics_task.h"
 #include "trainer/options/train_options.h"
 #include "trainer/run/resume.h"
 #include "trainer/run/run_data.h"
@@ -32,14 +33,13 @@ constexpr std::array kModeRows{
     ModeRow{"predict", "detect", kPredict, "rect iou=0.7 max_det=300"},
     ModeRow{"export", "export", kExport, "iou=0.7"},
 };
-constexpr std::string_view kDefaultsOfEveryMode = "model=yolo26n.pt nms=None";
 
-constexpr auto kTaskWords =
+constexpr auto kTheirTasks =
     std::to_array<std::string_view>({"detect", "segment", "pose", "obb", "classify", "semantic", "depth"});
 constexpr auto kModeWords =
     std::to_array<std::string_view>({"train", "val", "predict", "export", "track", "benchmark"});
 
-bool is_task(std::string_view word) { return std::ranges::count(kTaskWords, word) > 0; }
+bool is_task(std::string_view word) { return std::ranges::count(kTheirTasks, word) > 0; }
 bool is_mode(std::string_view word) { return std::ranges::count(kModeWords, word) > 0; }
 bool is_assignment(std::string_view word) { return word.find('=') != std::string_view::npos; }
 
@@ -60,13 +60,6 @@ bool is_their_form(std::span<const std::string> words) {
   return is_task(words[1]) || is_mode(words[1]) || words[1] == "resume" || std::ranges::any_of(words, is_assignment);
 }
 
-void require_detection(const Settings& settings) {
-  const auto task = settings.find("task");
-  if (task == settings.end() || task->second.is_none() || task->second.is("detect")) return;
-  fail(ErrorKind::usage, "{}={} is not supported: yolamp has only the task detect.", task->second.where,
-       task->second.text());
-}
-
 const ModeRow& mode_of(const Settings& settings) {
   const auto mode = settings.find("mode");
   const std::string name = mode != settings.end() ? mode->second.text() : "";
@@ -83,18 +76,15 @@ bool resumes_a_run(const Settings& settings, const options::OptionValues& values
          !resume->second.is("auto");
 }
 
-// A resumed run has its options already, and needs only to be found.
-void add_defaults(Settings& settings, const ModeRow& mode, bool resumes) {
+void add_defaults(Settings& settings, const ModeRow& mode) {
   Settings defaults;
-  assign(defaults, "project=runs/detect", Origin::form_default);
-  if (!resumes) {
-    // The tasks of a job array keep our default, which gives each its own name.
-    const bool is_in_array = mode.mode == kTrain && !environment("SLURM_ARRAY_TASK_ID").empty();
-    if (!is_in_array) assign(defaults, fmt::format("name={}", mode.name), Origin::form_default);
-    for (const std::string_view text : {kDefaultsOfEveryMode, mode.defaults}) {
-      for (const std::string_view assignment : split(text, ' ')) assign(defaults, assignment, Origin::form_default);
-    }
-  }
+  // The tasks of a job array keep our default, which gives each its own name.
+  const bool is_in_array = mode.mode == kTrain && !environment("SLURM_ARRAY_TASK_ID").empty();
+  if (!is_in_array) assign(defaults, fmt::format("name={}", mode.name), Origin::form_default);
+  const std::string text =
+      fmt::format("model=yolo26n{}.pt nms=None {}", words_for(stated_task(settings).value_or(TaskKind::detect)).suffix,
+                  mode.defaults);
+  for (const std::string_view assignment : split(text, ' ')) assign(defaults, assignment, Origin::form_default);
   for (const auto& [key, setting] : defaults) {
     // None stands for the default, except in nms, where it is a value.
     if (!settings.contains(key) || (settings.at(key).is_none() && key != "nms")) settings[key] = setting;
@@ -151,7 +141,6 @@ void drop_rates(Translation& translation) {
 
 // Sets all but the hyperparameters, which are left in the result.
 Translation fill(options::OptionValues& values, Settings& settings, Mode mode) {
-  require_detection(settings);
   // --weights or --cfg replaces the model that a file or a default names.
   if (values.is_set("weights") || values.is_set("cfg")) {
     std::erase_if(settings, [](const auto& entry) {
@@ -200,8 +189,10 @@ std::optional<CommandLine> read_command_line(std::span<const std::string> argume
   if (!is_their_form(words)) return std::nullopt;
   add_typed_words(line.settings, words);
   // In `yolamp detect source=a.jpg`, detect is read as their task, but the user means our command for prediction.
-  if (line.settings.contains("source") && !line.settings.contains("mode"))
+  if (line.settings.contains("source") && !line.settings.contains("mode")) {
     assign(line.settings, "mode=predict", Origin::typed);
+    if (stated_task(line.settings) == TaskKind::detect) assign(line.settings, "task=None", Origin::typed);
+  }
   if (const auto cfg = line.settings.find("cfg"); cfg != line.settings.end() && !cfg->second.is_none())
     add_from_file(line.settings, Yaml::load(cfg->second.text(), ErrorKind::usage));
   line.command = mode_of(line.settings).command;
@@ -217,8 +208,15 @@ void fill_from_command_line(options::OptionValues& values, CommandLine line, std
   if (values.flag("config")) add_from_file(line.settings, Yaml::load(values.text("config"), ErrorKind::usage));
   const ModeRow& mode = mode_of_command(line.command);
   const bool resumes = mode.mode == kTrain && resumes_a_run(line.settings, values);
-  add_defaults(line.settings, mode, resumes);
+  const std::optional<TaskKind> stated = stated_task(line.settings);
+  // A resumed run has its options already, and needs only to be found.
+  if (!resumes) add_defaults(line.settings, mode);
   Translation translation = fill(values, line.settings, mode.mode);
+  if (resumes && !values.is_set("project"))
+    values.set("project", {project_of(stated ? *stated : task_of_newest_run(values))}, "project");
+  const TaskKind task = settle_task(values, line.settings);
+  translate_keys_of(task, translation);
+  if (mode.mode != kExport && !values.is_set("project")) values.set("project", {project_of(task)}, "project");
   if (mode.mode == kTrain) fill_hyperparameters(values, translation);
   if (mode.mode != kExport && !values.is_set("name_separator")) values.set("name_separator", {"-"}, "name");
   if (mode.mode == kVal && !values.is_set("data"))
@@ -243,6 +241,7 @@ void fill_from_config(options::OptionValues& values, std::string_view command, c
   add_from_file(settings, file);
   const Mode mode = mode_of_command(command).mode;
   Translation translation = fill(values, settings, mode);
+  translate_keys_of(settle_task(values, settings), translation);
   if (mode != kTrain) return;
   if (lower_case(values.text("optimizer")) == "auto") drop_rates(translation);
   fill_hyperparameters(values, translation);

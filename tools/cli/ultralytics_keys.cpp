@@ -11,10 +11,13 @@ namespace {
 
 struct KeyRow {
   std::string_view name;
-  int modes = 0;              // in the others, the key has no meaning
-  Rule* rule = nullptr;       // null if it is not supported
-  std::string_view argument;  // the rule's, or else the default that is accepted
-  std::string_view reason;    // why it is not supported
+  int modes = 0;                 // in the others, the key has no meaning
+  Rule* rule = nullptr;          // null if it is not supported
+  std::string_view argument;     // the rule's, or else the default that is accepted
+  std::string_view reason;       // why it is not supported
+  std::optional<TaskKind> task;  // if it has no meaning in the others
+
+  constexpr KeyRow only_for(TaskKind kind) const { return {name, modes, rule, argument, reason, kind}; }
 };
 
 constexpr KeyRow honoured(std::string_view name, int modes, Rule* rule, std::string_view argument = {}) {
@@ -75,6 +78,10 @@ constexpr std::array kKeyRows{
     honoured("plots", kTrain, rule::opposite_flag, "noplots"),
     unsupported("cls_remap", kTrain, "True", "a class always keeps the weights of the class with its name"),
     unsupported("distill_model", kTrain, "None", "there is no distillation"),
+    unsupported("overlap_mask", kTrain, "True", "where masks overlap, training gives the pixel to the smaller object")
+        .only_for(TaskKind::segment),
+    unsupported("mask_ratio", kTrain, "4", "masks are trained at the resolution of the prototypes")
+        .only_for(TaskKind::segment),
 
     hyperparameter("lr0", "0.01"),
     hyperparameter("lrf", "0.01"),
@@ -88,6 +95,10 @@ constexpr std::array kKeyRows{
     hyperparameter("dfl", "1.5"),
     hyperparameter("cls", "0.5"),
     hyperparameter("cls_pw", "0"),
+    hyperparameter("angle", "1").only_for(TaskKind::obb),
+    hyperparameter("pose", "12").only_for(TaskKind::pose),
+    hyperparameter("kobj", "1").only_for(TaskKind::pose),
+    hyperparameter("rle", "1").only_for(TaskKind::pose),
     hyperparameter("mosaic", "1"),
     hyperparameter("close_mosaic", "10"),
     hyperparameter("mixup", "0"),
@@ -131,6 +142,7 @@ constexpr std::array kKeyRows{
     honoured("show_labels", kPredict, rule::opposite_flag, "hide_labels"),
     honoured("show_conf", kPredict, rule::opposite_flag, "hide_conf"),
     honoured("line_width", kPredict, rule::number, "line_thickness"),
+    honoured("retina_masks", kPredict, rule::retina_masks).only_for(TaskKind::segment),
     unsupported("show_boxes", kRunning, "True", "boxes are always drawn"),
     unsupported("boxes", kRunning, "True", "boxes are always drawn"),
     unsupported("show", kRunning, "False", "yolamp opens no windows. Look at the files that predict writes"),
@@ -169,13 +181,6 @@ constexpr std::array kKeyRows{
     without_meaning("simplify"),
     without_meaning("workspace"),
     // These belong to other tasks, to streams, tracking and distillation, or were never used.
-    without_meaning("overlap_mask"),
-    without_meaning("mask_ratio"),
-    without_meaning("retina_masks"),
-    without_meaning("pose"),
-    without_meaning("kobj"),
-    without_meaning("rle"),
-    without_meaning("angle"),
     without_meaning("dlog"),
     without_meaning("dgrad"),
     without_meaning("dlam"),
@@ -223,18 +228,18 @@ void check_default(const KeyRow& row, const Setting& setting, std::vector<std::s
                                  setting.text(), row.reason, row.name, row.argument));
 }
 
-}  // namespace
-
-Translation translate(const Settings& settings, Mode mode) {
-  for (const auto& [key, setting] : settings) require_known(setting);
-  Translation translation{mode, settings};
+// Applies the rows of one task, or else those that all tasks share.
+void apply_rows(Translation& translation, std::optional<TaskKind> task) {
+  const Settings& settings = translation.settings;
   std::vector<std::string> refusals;
   using enum Setting::Origin;
   // Several keys can set one option, so the strongest origin goes last.
   for (const Setting::Origin origin : {form_default, file, typed}) {
     for (const KeyRow& row : kKeyRows) {
       const auto found = settings.find(row.name);
-      if (found == settings.end() || found->second.origin != origin || (row.modes & mode) == 0) continue;
+      if (found == settings.end() || found->second.origin != origin || (row.modes & translation.mode) == 0 ||
+          row.task != task)
+        continue;
       if (row.rule != nullptr) {
         row.rule(translation, found->second, row.argument);
       } else {
@@ -243,13 +248,23 @@ Translation translate(const Settings& settings, Mode mode) {
     }
   }
   if (!refusals.empty()) fail(ErrorKind::usage, "{}", join(refusals, "\n"));
+}
+
+}  // namespace
+
+Translation translate(const Settings& settings, Mode mode) {
+  for (const auto& [key, setting] : settings) require_known(setting);
+  Translation translation{mode, settings};
+  apply_rows(translation, std::nullopt);
   return translation;
 }
 
+void translate_keys_of(TaskKind task, Translation& translation) { apply_rows(translation, task); }
+
 bool is_switch(std::string_view key) {
-  const std::array<Rule*, 10> rules{rule::flag,        rule::opposite_flag, rule::half, rule::int8,
-                                    rule::nms,         rule::end2end,       rule::amp,  rule::cache,
-                                    rule::multi_scale, rule::save_json};
+  const std::array<Rule*, 11> rules{rule::flag,        rule::opposite_flag, rule::half,        rule::int8,
+                                    rule::nms,         rule::end2end,       rule::amp,         rule::cache,
+                                    rule::multi_scale, rule::save_json,     rule::retina_masks};
   return key == "resume" || key == "pretrained" || std::ranges::all_of(kKeyRows, [&](const KeyRow& row) {
            return row.name != key || row.rule == nullptr || std::ranges::count(rules, row.rule) > 0;
          });

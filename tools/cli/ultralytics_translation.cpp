@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "common/folders.h"
+#include "common/log.h"
 #include "common/text.h"
 #include "trainer/options/shared_options.h"
 #include "trainer/run/resume.h"
@@ -223,6 +224,11 @@ void rule::multi_scale(Translation& to, const Setting& setting, std::string_view
   const bool is_range = parse_number(setting.text()).has_value();
   to.set_flag(argument, is_range ? !setting.is("0") : setting.truth(), setting);
   if (is_range && !setting.is("0")) number(to, setting, "multi_scale_range");
+}
+
+void rule::retina_masks(Translation& /*to*/, const Setting& setting, std::string_view /*argument*/) {
+  if (setting.truth())
+    log::info("{} changes nothing: masks are always given in the image's own pixels.", setting.where);
 }
 
 void rule::save_dir(Translation& to, const Setting& setting, std::string_view /*argument*/) {

@@ -43,7 +43,7 @@ Rule calibration;    // of an export, which reads data only for INT8
 
 // Each of these is for the key of its name.
 Rule amp, batch, cache, device, end2end, format, freeze, half, int8, max_det, model, multi_scale, nms, quantize,
-    save_dir, save_json, source, time;
+    retina_masks, save_dir, save_json, source, time;
 
 }  // namespace rule
 
