@@ -226,9 +226,10 @@ void rule::multi_scale(Translation& to, const Setting& setting, std::string_view
   if (is_range && !setting.is("0")) number(to, setting, "multi_scale_range");
 }
 
+// False is their default, so a file that has it gets no warning.
 void rule::retina_masks(Translation& /*to*/, const Setting& setting, std::string_view /*argument*/) {
-  if (setting.truth())
-    log::info("{} changes nothing: masks are always given in the image's own pixels.", setting.where);
+  if (setting.is("False") && setting.origin == Setting::Origin::typed)
+    log::warn("{}=False is ignored: masks are always in the image's own pixels, as with True.", setting.where);
 }
 
 void rule::save_dir(Translation& to, const Setting& setting, std::string_view /*argument*/) {
