@@ -11,6 +11,7 @@
 #include "common/folders.h"
 #include "common/text.h"
 #include "data/coco_ids.h"
+#include "data/mask_outline.h"
 #include "data/readers/paths.h"
 
 namespace yolamp::data {
@@ -30,19 +31,12 @@ std::vector<std::string> usable_ids(std::vector<std::string> ids, size_t first) 
   return ids;
 }
 
-double area_of(const std::vector<Point>& polygon) {
-  double twice = 0;
-  Point previous = polygon.back();
-  for (const Point& point : polygon) {
-    twice += double{previous.x} * point.y - double{point.x} * previous.y;
-    previous = point;
-  }
-  return std::abs(twice) / 2;
-}
-
 // COCO gives a class one list of keypoints, and each of its objects a value for all of them.
 class KeypointList {
  public:
+  // `by_position` names the keypoints that have no names of their own, if it is not empty.
+  explicit KeypointList(std::span<const std::string> by_position) : by_position_(by_position) {}
+
   void add(const Geometry& geometry) {
     for (size_t i = 0; i < geometry.keypoints.size(); ++i) {
       const std::string name = name_at(geometry, i);
@@ -66,15 +60,18 @@ class KeypointList {
   }
 
  private:
-  static std::string name_at(const Geometry& geometry, size_t i) {
-    return geometry.keypoint_names.empty() ? std::to_string(i) : geometry.keypoint_names[i];
+  std::string name_at(const Geometry& geometry, size_t i) const {
+    if (!geometry.keypoint_names.empty()) return geometry.keypoint_names[i];
+    return by_position_.empty() ? std::to_string(i) : by_position_[i];
   }
 
+  std::span<const std::string> by_position_;
   std::vector<std::string> names_;  // as JSON text
   std::map<std::string, size_t> places_;
 };
 
 std::string shape_fields(const Box& box, const Geometry& geometry) {
+  const RunLengthMask& mask = geometry.mask;
   std::vector<std::string> polygons;
   double area = 0;
   for (const std::vector<Point>& polygon : geometry.polygons) {
@@ -82,10 +79,14 @@ std::string shape_fields(const Box& box, const Geometry& geometry) {
     std::vector<float> numbers;
     for (const Point& point : polygon) numbers.insert(numbers.end(), {point.x, point.y});
     polygons.push_back(fmt::format("[{}]", fmt::join(numbers, ",")));
-    area += area_of(polygon);
+    area += mask.runs.empty() ? std::abs(signed_area(polygon)) : signed_area(polygon);
   }
-  return fmt::format(R"("bbox":[{},{},{},{}],"area":{},"segmentation":[{}])", box.x1, box.y1, box.width(), box.height(),
-                     polygons.empty() ? box.area() : static_cast<float>(area), join(polygons, ","));
+  return fmt::format(R"("bbox":[{},{},{},{}],"area":{},"segmentation":{})", box.x1, box.y1, box.width(), box.height(),
+                     geometry.area > 0 ? fmt::to_string(geometry.area)
+                                       : fmt::to_string(polygons.empty() ? box.area() : static_cast<float>(area)),
+                     mask.runs.empty() ? fmt::format("[{}]", join(polygons, ","))
+                                       : fmt::format(R"({{"size":[{},{}],"counts":[{}]}})", mask.height, mask.width,
+                                                     fmt::join(mask.runs, ",")));
 }
 
 // The name is relative to the file if the image is beneath it, so that they can be moved together.
@@ -111,7 +112,9 @@ void write_coco_json(const Dataset& dataset, const fs::path& file) {
   std::vector<ImageOfSplit> images;
   std::vector<std::string> splits;
   std::vector<std::string> image_ids;
-  std::vector<KeypointList> keypoints(dataset.names.size());
+  std::span<const std::string> keypoint_names = dataset.keypoints.names;
+  if (std::set(keypoint_names.begin(), keypoint_names.end()).size() < keypoint_names.size()) keypoint_names = {};
+  std::vector<KeypointList> keypoints(dataset.names.size(), KeypointList(keypoint_names));
   for (const auto& [name, split] :
        {std::pair{"train", &dataset.train}, {"val", &dataset.val}, {"test", &dataset.test}}) {
     if (!split->empty()) splits.push_back(quoted_json(name));

@@ -12,7 +12,9 @@ Dataset load_dataset(const DatasetOptions& options) {
   Survey survey = survey_dataset(reading);
   // When only the class names are requested, problems are left for the later call that reads the splits.
   const bool only_names = !options.train && !options.val && !options.test;
-  if (!only_names || survey.dataset.names.empty()) survey.diagnostics.report_and_throw(options.skip_bad);
+  const bool lacks_keypoints = options.task.kind == TaskKind::pose && survey.dataset.keypoints.shape.count == 0;
+  if (!only_names || survey.dataset.names.empty() || lacks_keypoints)
+    survey.diagnostics.report_and_throw(options.skip_bad);
   keep_classes(survey.dataset, options);
   if (options.single_class && !reading.single_class) merge_classes(survey.dataset);
   keep_fractions(survey.dataset, options);

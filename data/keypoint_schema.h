@@ -20,4 +20,7 @@ struct KeypointSchema {
   bool is_coco_person() const { return shape == KeypointShape{17, 3}; }
 };
 
+// Throws a data error about `place` if the model has keypoints, and the data's are others.
+void require_model_keypoints(KeypointShape data, KeypointShape model, std::string_view place);
+
 }  // namespace yolamp::data

@@ -188,8 +188,9 @@ Dataset shapes_dataset(const DatasetOptions& options) {
                   .val = make_split("val", options.val ? 128 : 0, task),
                   .test = make_split("test", options.test ? 128 : 0, task)};
   if (task == TaskKind::obb) dataset.names = {"ellipse", "rectangle", "triangle"};
-  if (task == TaskKind::pose)
-    dataset.keypoints = {.shape = {kDots.size(), 3}, .flip_index = {0, 2, 1}, .names = {"top", "left", "right"}};
+  if (task != TaskKind::pose) return dataset;
+  dataset.keypoints = {.shape = {kDots.size(), 3}, .flip_index = {0, 2, 1}, .names = {"top", "left", "right"}};
+  require_model_keypoints(dataset.keypoints.shape, options.task.keypoints, kShapesDataset);
   return dataset;
 }
 

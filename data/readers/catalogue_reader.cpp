@@ -109,14 +109,14 @@ CheckedPicture check_picture(const Catalogue& catalogue, const Catalogue::Pictur
 }
 
 // Returns the number of boxes dropped.
-int drop_duplicates(LabelledImage& image) {
-  std::set<std::tuple<int, bool, float, float, float, float>> seen;
+int drop_duplicates(LabelledImage& image, TaskKind task) {
+  Duplicates seen;
+  const Geometry none;
   std::vector<Annotation> annotations;
   std::vector<Geometry> geometry;
   annotations.reserve(image.annotations.size());
   for (size_t i = 0; i < image.annotations.size(); ++i) {
-    const auto& [box, class_id, crowd] = image.annotations[i];
-    if (!seen.emplace(class_id, crowd, box.x1, box.y1, box.x2, box.y2).second) continue;
+    if (seen.repeats(image.annotations[i], image.geometry.empty() ? none : image.geometry[i], task)) continue;
     annotations.push_back(image.annotations[i]);
     if (!image.geometry.empty()) geometry.push_back(std::move(image.geometry[i]));
   }
@@ -132,7 +132,8 @@ Outline outline_in_pixels(const Catalogue& catalogue, size_t index, const Labell
                   object.may_overshoot};
   if (catalogue.normalized) outline.scale(static_cast<float>(image.width), static_cast<float>(image.height));
   const std::vector<std::string>& names = catalogue.categories[object.category].keypoint_names;
-  if (!names.empty() && names.size() == outline.geometry.keypoints.size()) outline.geometry.keypoint_names = names;
+  Geometry& geometry = outline.geometry;
+  if (geometry.keypoint_names.empty() && names.size() == geometry.keypoints.size()) geometry.keypoint_names = names;
   return outline;
 }
 
@@ -265,9 +266,13 @@ void CatalogueReader::add_objects(std::string_view split, Catalogue& catalogue, 
     const auto height = static_cast<float>(image->height);
     Outline outline = outline_in_pixels(catalogue, index, *image);
     const Box& box = outline.box;
-    if (overshoots(box, outline.may_overshoot || catalogue.checks_range, width, height)) {
+    const std::span names = classes_.keypoint_order.names_for(catalogue.categories[object.category].name);
+    const std::string fault = overshoots(box, outline.may_overshoot || catalogue.checks_range, width, height)
+                                  ? overshoot_message(box, *image, picture)
+                                  : fit_to_task(outline, task_, {image->width, image->height, names, object.crowd});
+    if (!fault.empty()) {
       picture.faulty = true;
-      diagnostics_.errors.add(catalogue.problem(object.place, overshoot_message(box, *image, picture)));
+      diagnostics_.errors.add(catalogue.problem(object.place, fault));
     } else if (box.clipped(width, height).area() > 0 && box.width() > 0) {
       ++boxes;
       clipped += !outline.may_overshoot && is_clipped_hard(box, width, height) ? 1 : 0;
@@ -290,6 +295,8 @@ Split CatalogueReader::read(std::string_view split, const CatalogueSource& sourc
   ParsedCatalogue& parsed = catalogues_.at(source.file);
   Catalogue& catalogue = parsed.catalogue;
   const std::string file = source.file.string();
+  judge_.add(catalogue.tasks, [&](int place) { return catalogue.problem(place, ""); });
+  judge_.judge(diagnostics_);
   diagnostics_.take(catalogue.diagnostics, split);
   if (parsed.splits.size() > 1) {
     auto& unread = unread_splits_.try_emplace(source.file, parsed.splits.begin(), parsed.splits.end()).first->second;
@@ -300,7 +307,8 @@ Split CatalogueReader::read(std::string_view split, const CatalogueSource& sourc
   Split images = read_images(split, catalogue, pictures, source);
   add_objects(split, catalogue, pictures, images);
   for (LabelledImage& image : images) {
-    for (int count = drop_duplicates(image); count > 0; --count) diagnostics_.warn(split, kDuplicate, image.path);
+    for (int count = drop_duplicates(image, task_.kind); count > 0; --count)
+      diagnostics_.warn(split, kDuplicate, image.path);
   }
 
   // A test split's labels are often kept secret.

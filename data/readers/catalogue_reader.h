@@ -6,6 +6,7 @@
 #include "data/images/probe.h"
 #include "data/readers/catalogues.h"
 #include "data/readers/layouts/layout.h"
+#include "data/readers/task_judge.h"
 
 namespace yolamp::data {
 
@@ -19,6 +20,8 @@ class CatalogueReader {
                   Diagnostics& diagnostics)
       : classes_(classes),
         single_class_(options.single_class),
+        task_{options.task.kind, classes.keypoints},
+        judge_(task_),
         ranks_(options.ranks),
         catalogues_(catalogues),
         probe_(probe),
@@ -44,6 +47,8 @@ class CatalogueReader {
 
   const Classes& classes_;
   bool single_class_;
+  TaskSpec task_;
+  TaskJudge judge_;
   kernels::Ranks* ranks_;
   Catalogues& catalogues_;
   ImageProbe& probe_;

@@ -40,7 +40,7 @@ ParsedCatalogue& Catalogues::at(const std::filesystem::path& file) {
     fail(ErrorKind::data, "{}: this {} file has the labels of one image. Give the folder of the images instead.",
          file.string(), format->name);
   }
-  ParsedCatalogue parsed{format, {.file = file, .keep_geometry = keep_geometry_}};
+  ParsedCatalogue parsed{format, {.file = file, .keep_geometry = keep_geometry_, .task = task_}};
   format->parse_catalogue(parsed.catalogue);
   find_splits(parsed);
   return parsed_.emplace(file, std::move(parsed)).first->second;

@@ -23,13 +23,14 @@ struct ParsedCatalogue {
 // Parses each file once, however many splits and questions need it.
 class Catalogues {
  public:
-  explicit Catalogues(bool keep_geometry) : keep_geometry_(keep_geometry) {}
+  Catalogues(bool keep_geometry, TaskKind task) : keep_geometry_(keep_geometry), task_(task) {}
 
   // Throws a data error if the file is no catalogue.
   ParsedCatalogue& at(const std::filesystem::path& file);
 
  private:
   bool keep_geometry_;
+  TaskKind task_;
   std::map<std::filesystem::path, ParsedCatalogue> parsed_;
 };
 

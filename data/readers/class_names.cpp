@@ -26,13 +26,6 @@ size_t rank_of(const fs::path& file) {
   return rank < kNamesFiles.size() || name.ends_with(".names") ? rank : std::string::npos;
 }
 
-std::vector<fs::path> all_images(const Layout& layout) {
-  std::vector<fs::path> images;
-  for (const std::string_view split : kSplits)
-    std::ranges::move(find_source(layout, split).images, std::back_inserter(images));
-  return images;
-}
-
 fs::path names_file_near(const fs::path& image, const fs::path& root) {
   for (const fs::path& place : label_places(image, yolo_format)) {
     for (const fs::path& folder : {place.parent_path(), place.parent_path().parent_path()}) {
@@ -63,6 +56,13 @@ Classes without_labelme_areas(Classes classes, const Layout& layout) {
 }
 
 }  // namespace
+
+std::vector<fs::path> all_images(const Layout& layout) {
+  std::vector<fs::path> images;
+  for (const std::string_view split : kSplits)
+    std::ranges::move(find_source(layout, split).images, std::back_inserter(images));
+  return images;
+}
 
 bool is_names_file(const fs::path& file) { return rank_of(file) != std::string::npos; }
 

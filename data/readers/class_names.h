@@ -9,6 +9,9 @@
 
 namespace yolamp::data {
 
+// The images of all the splits that have a label file for each.
+std::vector<std::filesystem::path> all_images(const Layout& layout);
+
 // Whether the file is named like a list of classes, such as classes.txt or obj.names.
 bool is_names_file(const std::filesystem::path& file);
 

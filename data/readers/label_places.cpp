@@ -25,6 +25,16 @@ void add_swapped(const std::string& path, std::string_view from, std::initialize
   }
 }
 
+// These are the folders of DOTA's own downloads, of MMRotate, and of Ultralytics' converter.
+std::vector<fs::path> places_only_for_dota(const fs::path& beside) {
+  std::vector<fs::path> places;
+  add_swapped(beside, "/images/",
+              {"/labelTxt/", "/labelTxt-v1.0/labelTxt/", "/labelTxt-v1.0/", "/labelTxt-v1.5/", "/annfiles/"}, places);
+  add_swapped(beside.parent_path().concat("_original") / beside.filename(), "/images/", {"/labels/"}, places);
+  places.push_back(beside.parent_path() / "labelTxt" / beside.filename());
+  return places;
+}
+
 }  // namespace
 
 std::vector<fs::path> label_places(const fs::path& image, const LabelFormat& format) {
@@ -34,6 +44,10 @@ std::vector<fs::path> label_places(const fs::path& image, const LabelFormat& for
     add_swapped(beside, "/images/", {"/labels/", "/Labels/"}, places);
     places.emplace_back(beside);
     add_swapped(beside, "/jpegimages/", {"/labels/"}, places);
+  } else if (&format == &dota_format) {
+    places = places_only_for_dota(beside);
+    add_swapped(beside, "/images/", {"/labels/"}, places);
+    places.emplace_back(beside);
   } else {
     add_swapped(beside, "/jpegimages/", {"/Annotations/", "/annotations/"}, places);
     add_swapped(beside, "/images/", {"/annotations/", "/Annotations/", "/labels/", "/Labels/"}, places);
@@ -60,7 +74,18 @@ fs::path find_label(const fs::path& image, const LabelFormat& format) {
 }
 
 bool any_has_label(std::span<const fs::path> images, const LabelFormat& format) {
-  return std::ranges::any_of(images, [&](const fs::path& image) { return !find_label(image, format).empty(); });
+  bool found = false;
+  for (const fs::path& image : images) {
+    const fs::path file = find_label(image, format);
+    if (file.empty()) continue;
+    if (format.extension != dota_format.extension) return true;
+    if (&format == &dota_format && std::ranges::count(label_places(image, yolo_format), file) == 0) return true;
+    // Where the labels of both YOLO and DOTA may be, the first file with any text decides.
+    const std::string start = start_of(file);
+    if (!trim(start).empty()) return dota_format.recognises(start) == (&format == &dota_format);
+    found = true;
+  }
+  return found;
 }
 
 const LabelFormat* format_of_labels(std::span<const fs::path> images) {

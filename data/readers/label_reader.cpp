@@ -40,7 +40,10 @@ LabelReader::LabelReader(const Classes& classes, const DatasetOptions& options, 
              .names_file = classes.file,
              .keypoints = classes.keypoints,
              .keep_geometry = options.keep_geometry,
-             .names = classes.names},
+             .names = classes.names,
+             .task = options.task.kind,
+             .keypoint_order = classes.keypoint_order},
+      task_judge_({options.task.kind, classes.keypoints}),
       classes_(classes),
       ranks_(options.ranks),
       probe_(probe),
@@ -117,7 +120,11 @@ void LabelReader::reject(const fs::path& image, int64_t problems) {
 void LabelReader::add_warnings(std::string_view split, const fs::path& image, const Scanned& scanned) {
   const LabelFile& labels = scanned.labels;
   if (scanned.label_path.empty()) {
-    const LabelFormat* other = format_of_labels({&image, 1});
+    const std::span formats = image_label_formats();
+    const auto found = std::ranges::find_if(formats, [&](const LabelFormat* format) {
+      return format->extension != format_->extension && !find_label(image, *format).empty();
+    });
+    const LabelFormat* other = found != formats.end() ? *found : nullptr;
     const bool only_xml = format_ == &yolo_format && other == &voc_format;
     diagnostics_.warn(split, only_xml ? kOnlyXml : kMissing, image, 0,
                       other == nullptr || only_xml
@@ -145,8 +152,13 @@ void LabelReader::add_warnings(std::string_view split, const fs::path& image, co
 
 void LabelReader::judge(std::string_view split, std::span<const Scanned> scans) {
   RowEvidence whole;
-  for (const Scanned& one : scans) whole.add(one.labels.evidence);
+  for (const Scanned& one : scans) {
+    whole.add(one.labels.evidence);
+    task_judge_.add(one.labels.tasks, [&](int line) { return Problem{one.label_path, line}; });
+  }
   const std::vector<Suspicion> suspicions = judge_rows(whole);
+  if (std::ranges::any_of(suspicions, &Suspicion::of_keypoints)) task_judge_.suspect_keypoints();
+  task_judge_.judge(diagnostics_);
   for (const Suspicion& suspicion : suspicions) {
     for (const Scanned& one : scans) {
       if (suspicion.concerns(one.labels.evidence))
@@ -199,7 +211,7 @@ Split LabelReader::read(std::string_view split, const std::vector<fs::path>& ima
         LabelFile& labels = one.labels;
         return std::tie(one.facts, one.label_path, labels.annotations, labels.geometry, labels.problem_count,
                         labels.duplicates, labels.without_area, labels.without_box, labels.unknown_angles,
-                        labels.evidence, labels.uses_class_zero, labels.uses_class_past_last);
+                        labels.evidence, labels.tasks, labels.uses_class_zero, labels.uses_class_past_last);
       });
 
   const fs::path orphan = warn_of_orphans(split, images);

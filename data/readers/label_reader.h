@@ -8,6 +8,7 @@
 
 #include "data/images/probe.h"
 #include "data/readers/layouts/layout.h"
+#include "data/readers/task_judge.h"
 
 namespace yolamp::data {
 
@@ -36,6 +37,7 @@ class LabelReader {
                          const std::filesystem::path& orphan);
 
   LabelRules rules_;
+  TaskJudge task_judge_;
   const Classes& classes_;
   kernels::Ranks* ranks_;
   ImageProbe& probe_;

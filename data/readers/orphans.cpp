@@ -1,5 +1,6 @@
 #include "data/readers/orphans.h"
 
+#include <set>
 #include <unordered_set>
 
 #include "common/folders.h"
@@ -16,7 +17,7 @@ namespace {
 
 // Whether a file among the labels is something else, such as a README, a list of images or a catalogue.
 bool is_no_label(const fs::path& file, const LabelFormat& format) {
-  if (&format != &yolo_format) return format_of(file) != &format;
+  if (format.extension != yolo_format.extension) return format_of(file) != &format;
   const std::string stem = lower_case(file.stem().string());
   return is_names_file(file) || stem.starts_with("readme") || stem.starts_with("licen") || stem == "trainval" ||
          (!split_named(stem).empty() && stem.find_first_of("0123456789") == std::string::npos);
@@ -50,8 +51,11 @@ std::vector<fs::path> orphans_of(const fs::path& images, const LabelFormat& form
 }
 
 void warn_of_labels_left(const fs::path& images, std::string_view split, Diagnostics& diagnostics) {
+  std::set<fs::path> seen;
   for (const LabelFormat* format : image_label_formats()) {
-    for (const fs::path& orphan : orphans_of(images, *format)) diagnostics.warn(split, kOrphan, orphan);
+    for (const fs::path& orphan : orphans_of(images, *format)) {
+      if (seen.insert(orphan).second) diagnostics.warn(split, kOrphan, orphan);
+    }
   }
 }
 

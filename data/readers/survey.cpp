@@ -10,6 +10,7 @@
 #include "data/readers/catalogue_reader.h"
 #include "data/readers/channel_checks.h"
 #include "data/readers/hold_out.h"
+#include "data/readers/keypoints.h"
 #include "data/readers/label_reader.h"
 #include "data/readers/layouts/find_layout.h"
 #include "data/shapes.h"
@@ -86,7 +87,8 @@ void read_requested_splits(const std::vector<SplitRequest>& requests, bool whole
 // Returns `options` with the splits that were read.
 DatasetOptions read_splits(DatasetOptions options, bool only_present, Survey& survey) {
   Diagnostics& diagnostics = survey.diagnostics;
-  Catalogues catalogues(options.keep_geometry);
+  options.keep_geometry = options.keep_geometry || options.task.kind != TaskKind::detect;
+  Catalogues catalogues(options.keep_geometry, options.task.kind);
   const std::unique_ptr<Layout> layout = find_layout(options, catalogues, diagnostics);
   survey.layout = layout->reason;
   if (only_present) drop_absent_splits(*layout, options, diagnostics);
@@ -99,6 +101,11 @@ DatasetOptions read_splits(DatasetOptions options, bool only_present, Survey& su
   const std::string_view first = requests.empty() ? "train" : requests.front().name;
   Classes classes = layout->classes(first, diagnostics);
   if (classes.names.empty()) classes = catalogue_classes(*layout, first, catalogues);
+  if (options.task.kind == TaskKind::pose) {
+    survey.dataset.keypoints = find_keypoints(*layout, first, catalogues, options.task.keypoints, classes);
+    // Reading the labels shows which task they are for instead.
+    if (classes.keypoints.count == 0 && requests.empty()) requests.push_back({"train", &Dataset::train});
+  }
   survey.dataset.names = classes.names;
   ImageSettings& images = survey.dataset.images = layout->image_settings();
   if (images.channels == 0 && options.channels == 0) images.channels = channels_shown_by(*layout, first);
@@ -126,6 +133,8 @@ void require_something_left(const DatasetOptions& options, Survey& survey) {
                                             {"test", options.test, &dataset.test}}) {
     if (wanted && split->empty()) refuse(fmt::format("every {} image has an error, so --skip-bad leaves none.", name));
   }
+  if (options.task.kind == TaskKind::pose && dataset.keypoints.shape.count == 0)
+    refuse("a pose model needs keypoints, but no label has any, and there is no 'kpt_shape'.");
   const auto has_boxes = [](const LabelledImage& image) { return image.boxes() > 0; };
   if (options.train && options.val && std::ranges::none_of(dataset.train, has_boxes))
     refuse("no labels were found: no training image has a box, so there is nothing to learn. Export the labels again.");

@@ -1,3 +1,5 @@
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <array>
 
@@ -9,6 +11,7 @@
 #include "data/pixel_ranges.h"
 #include "data/readers/survey.h"
 #include "data/tiny_boxes.h"
+#include "models/weights/model.h"
 #include "tools/commands/commands.h"
 #include "trainer/options/shared_options.h"
 
@@ -20,6 +23,7 @@ using Json = nlohmann::ordered_json;
 constexpr auto kCheckDataOptions = std::to_array<options::OptionSpec>({
     options::row::kData,
     options::row::kDataRoot,
+    options::row::kCfg.with_help("The model to be trained, whose task the labels must suit; by default detection"),
     options::row::kSingleCls,
     options::row::kSkipBad,
     options::row::kImgszPair.with_fallback("640").with_help("The size to be trained at, for the warning on tiny boxes"),
@@ -77,6 +81,20 @@ std::string add_channels(const data::Dataset& dataset, Json& json) {
   return fmt::format("Channels: {}, pixel_range: {}\n", channels, data::ranges_text(ranges));
 }
 
+// Adds the task and its keypoints, and returns them as lines of text. Detection has none.
+std::string add_task(const data::Dataset& dataset, Json& json) {
+  if (dataset.task == TaskKind::detect) return "";
+  json["task"] = words_for(dataset.task).name;
+  const std::string text = fmt::format("Task: {}\n", words_for(dataset.task).name);
+  const auto& [shape, flip_index, sigmas, names] = dataset.keypoints;
+  if (shape.count == 0) return text;
+  json["kpt_shape"] = {shape.count, shape.values};
+  json["kpt_names"] = names;
+  json["flip_idx"] = flip_index;
+  return fmt::format("{}kpt_shape: [{}, {}], kpt_names: [{}], flip_idx: {}\n", text, shape.count, shape.values,
+                     data::printable(join(names), std::string::npos), flip_index);
+}
+
 Output output_of(const data::Survey& survey) {
   const data::Dataset& dataset = survey.dataset;
   Json json{
@@ -94,6 +112,7 @@ Output output_of(const data::Survey& survey) {
                         with_commas(backgrounds), with_commas(ignored));
   }
   text += add_channels(dataset, json);
+  text += add_task(dataset, json);
   add_problems(survey.diagnostics, json);
   return {dataset.names.empty() ? "" : text, json_text(json)};
 }
@@ -102,6 +121,8 @@ Output check_data(const options::OptionValues& values) {
   if (!values.flag("data")) fail(ErrorKind::usage, "check-data needs --data.");
   data::DatasetOptions options = options::read_dataset_options(values);
   options.test = true;
+  // A new pose model takes its number of keypoints from the data set.
+  if (values.flag("cfg")) options.task.kind = models::read_model_source("", values.text("cfg")).head.task.kind;
   const std::filesystem::path file = values.text("save_json");
   options.keep_geometry = !file.empty();
   options.needs_val = file.empty();
@@ -111,6 +132,14 @@ Output check_data(const options::OptionValues& values) {
   data::Survey survey = data::survey_dataset(options, true);
   if (std::optional<std::string> advice = data::advice_on_tiny_boxes(survey.dataset.train, input))
     survey.diagnostics.warnings.push_back({.file = options.data, .message = std::move(*advice)});
+  if (const data::KeypointSchema& keypoints = survey.dataset.keypoints;
+      keypoints.shape.count > 0 && keypoints.flip_index.empty()) {
+    survey.diagnostics.warnings.push_back(
+        {.file = options.data,
+         .message =
+             "there is no 'flip_idx', so training will not flip images. Add it to the data YAML, with the index of "
+             "each keypoint's counterpart in a mirror image."});
+  }
   if (!survey.layout.empty()) log::info("Found {}.", data::printable(survey.layout, std::string::npos));
   Output output = output_of(survey);
   try {

@@ -18,14 +18,17 @@ int Catalogue::add_picture(std::string name, double width, double height, std::s
 }
 
 void Catalogue::add_object(int picture, int category, Outline outline, bool crowd, int place) {
+  if (task != TaskKind::detect) tasks.add(outline, task, place);
   objects.push_back({outline.box, picture, category, place, crowd, outline.may_overshoot});
   if (keep_geometry) append_geometry(geometry, objects.size() - 1, std::move(outline.geometry));
   pictures[picture].used = categories[category].used = true;
 }
 
 void Catalogue::add_regions(int picture, std::vector<Region> regions) {
-  for (Region& region : merge_groups(std::move(regions))) {
-    if (!region.has_box()) {
+  for (Region& region : merge_groups(std::move(regions), task)) {
+    if (!region.fault.empty()) {
+      reject(picture, region.place, "{}", region.fault);
+    } else if (!region.has_box()) {
       warn(kWithoutBox, region.place);
     } else if (region.label.empty()) {
       reject(picture, region.place, "this shape has no label. Give it one, or remove it.");

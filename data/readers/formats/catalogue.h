@@ -6,7 +6,8 @@
 #include <unordered_map>
 #include <vector>
 
-#include "data/readers/formats/outline.h"
+#include "data/readers/formats/regions.h"
+#include "data/readers/formats/stated_keypoints.h"
 #include "data/readers/problems.h"
 
 namespace yolamp::data {
@@ -56,6 +57,7 @@ struct Catalogue {
 
   std::filesystem::path file;
   bool keep_geometry = false;
+  TaskKind task = TaskKind::detect;  // any other keeps the geometry, and its masks too
 
   // What differs between formats.
   std::string_view places_list;   // the JSON list that a place is an index of; empty if a place is a line
@@ -73,7 +75,9 @@ struct Catalogue {
   std::deque<Picture> pictures;  // deques grow without a copy
   std::deque<Object> objects;
   std::deque<Geometry> geometry;  // one for each object, if it is kept and any has some
-  Diagnostics diagnostics;        // its warnings have no split yet
+  TaskEvidence tasks;
+  StatedKeypoints stated_keypoints;
+  Diagnostics diagnostics;  // its warnings have no split yet
   std::unordered_map<std::string, int> categories_by_name;
 };
 

@@ -9,6 +9,7 @@
 #include "common/progress.h"
 #include "common/stop.h"
 #include "common/text.h"
+#include "data/readers/formats/coco_shapes.h"
 #include "data/readers/formats/formats.h"
 #include "data/readers/formats/json_input.h"
 #include "data/readers/formats/python_json.h"
@@ -32,16 +33,21 @@ enum class Field {
   split,
   rotation,
   angle,
+  area,
   bbox,
   segmentation,
   keypoints,
   attributes,
-  other
+  other,
+  // These are inside a segmentation that is an RLE.
+  size,
+  counts,
+  rest_of_rle
 };
 constexpr std::array<std::string_view, 3> kSections{"images", "annotations", "categories"};
-constexpr std::array<std::string_view, 16> kFields{
-    "id",      "image_id", "category_id", "name",  "file_name", "supercategory", "width",     "height",
-    "iscrowd", "split",    "rotation",    "angle", "bbox",      "segmentation",  "keypoints", "attributes"};
+constexpr std::array<std::string_view, 17> kFields{
+    "id",    "image_id", "category_id", "name", "file_name", "supercategory", "width",     "height",    "iscrowd",
+    "split", "rotation", "angle",       "area", "bbox",      "segmentation",  "keypoints", "attributes"};
 
 constexpr WarningType kCvatMask{
     "cvat_mask", "masks and ellipses that CVAT has marked as crowds, which are not trained on",
@@ -110,8 +116,10 @@ class CocoParser : public nlohmann::json_sax<Json> {
   bool string(std::string& value) override {
     if (depth_ == kInField && field_ == Field::keypoints && section_ == Section::categories)
       keypoint_names_.push_back(value);
+    if (depth_ == kInField && reads_rle(Field::counts)) shapes_.compressed_counts = value;
     return take(
-        in_box() ? parse_number(value).value_or(NAN) : NAN, [&] { return value; }, true);
+        in_box() || (depth_ > kInEntry && result_.task != TaskKind::detect) ? parse_number(value).value_or(NAN) : NAN,
+        [&] { return value; }, true);
   }
   bool binary(Json::binary_t& /*value*/) override { return false; }
 
@@ -125,10 +133,12 @@ class CocoParser : public nlohmann::json_sax<Json> {
     if (depth_ == kInField)
       attribute_ = name == "rotation" ? Field::rotation : name == "angle" ? Field::angle : Field::other;
     if (depth_ == kInField && name == "occluded") found_.cvat_attributes = true;
-    if (depth_ == kInField && field_ == Field::segmentation) {
-      found_.mask = true;
-      field_ = Field::other;
+    if (depth_ == kInField && (field_ == Field::segmentation || field_ > Field::other)) {
+      shapes_.has_rle = true;
+      field_ = name == "size" ? Field::size : name == "counts" ? Field::counts : Field::rest_of_rle;
     }
+    // Detection has no use for the area, which would cost it a string for each annotation.
+    if (field_ == Field::area && result_.task == TaskKind::detect) field_ = Field::other;
     return true;
   }
 
@@ -138,8 +148,7 @@ class CocoParser : public nlohmann::json_sax<Json> {
       values_ = {};
       found_ = {};
       box_size_ = 0;
-      polygons_.clear();
-      keypoints_.clear();
+      shapes_ = {};
       keypoint_names_.clear();
     }
     return open();
@@ -147,7 +156,8 @@ class CocoParser : public nlohmann::json_sax<Json> {
   bool start_array(size_t /*size*/) override {
     if (depth_ == 0) refuse("it is a list, as a file of results is");
     if (depth_ == kInSection) require_entries();
-    if (depth_ == kInField && keeps(Field::segmentation)) polygons_.emplace_back();
+    if (depth_ == kInField && keeps(Field::segmentation)) shapes_.polygons.emplace_back();
+    if (depth_ == kInPolygon && result_.task != TaskKind::detect && keeps(Field::segmentation)) add_to_polygon(NAN);
     return open();
   }
   bool end_object() override {
@@ -184,6 +194,13 @@ class CocoParser : public nlohmann::json_sax<Json> {
 
   bool keeps(Field field) const { return result_.keep_geometry && field_ == field && section_ == Section::annotations; }
 
+  bool reads_rle(Field field) const { return keeps(field) && result_.task != TaskKind::detect; }
+
+  void add_to_polygon(double number) {
+    if (shapes_.polygons.empty()) shapes_.polygons.emplace_back();
+    shapes_.polygons.back().push_back(number);
+  }
+
   void add_to_box(double number) {
     if (box_size_ < box_.size()) box_[box_size_] = number;
     ++box_size_;
@@ -197,11 +214,13 @@ class CocoParser : public nlohmann::json_sax<Json> {
     if (depth_ == kInEntry && field_ < Field::bbox) values_[static_cast<int>(field_)] = {text(), quoted};
     if (depth_ == kInField && field_ == Field::attributes && attribute_ != Field::other)
       values_[static_cast<int>(attribute_)] = {text(), quoted};
-    const auto coordinate = [&] { return std::abs(number) < 1e9 ? static_cast<float>(number) : 0; };
-    if (depth_ == kInField && keeps(Field::keypoints)) keypoints_.push_back(coordinate());
-    if (depth_ == kInPolygon && field_ == Field::segmentation) found_.polygon = true;
-    if (depth_ == kInPolygon && keeps(Field::segmentation) && !polygons_.empty())
-      polygons_.back().push_back(coordinate());
+    if (depth_ == kInField && keeps(Field::keypoints)) shapes_.keypoints.push_back(number);
+    // Some programs leave out the list around an object's only polygon.
+    const bool in_polygon = depth_ == kInPolygon || (depth_ == kInField && result_.task != TaskKind::detect);
+    if (in_polygon && field_ == Field::segmentation) found_.polygon = true;
+    if (in_polygon && keeps(Field::segmentation)) add_to_polygon(number);
+    if (depth_ == kInPolygon && reads_rle(Field::size)) shapes_.rle_size.push_back(number);
+    if (depth_ == kInPolygon && reads_rle(Field::counts)) shapes_.rle_counts.push_back(number);
     return true;
   }
 
@@ -275,7 +294,14 @@ class CocoParser : public nlohmann::json_sax<Json> {
     } else {
       const int picture = picture_at_(value(Field::image_id));
       const Box box{static_cast<float>(x), static_cast<float>(y), static_cast<float>(x + w), static_cast<float>(y + h)};
-      result_.add_object(picture, category_at_(value(Field::category_id)), outline_around(box),
+      Outline outline = outline_around(box);
+      if (const std::string fault = shapes_.add_to(outline.geometry, result_.task); !fault.empty()) {
+        reject("{}", fault);
+        result_.pictures[picture].used = true;
+        return;
+      }
+      if (const double area = value(Field::area).number(); area > 0 && area < 1e18) outline.geometry.area = area;
+      result_.add_object(picture, category_at_(value(Field::category_id)), std::move(outline),
                          value(Field::iscrowd).number() != 0, count());
     }
   }
@@ -285,20 +311,13 @@ class CocoParser : public nlohmann::json_sax<Json> {
       return value(field).text.empty() ? 0 : parse_number(value(field).text).value_or(NAN);
     };
     // A mask's box is that of its pixels. A polygon's may be from before the rotation or after it.
-    const double degrees = found_.mask ? 0 : angle_in(Field::rotation);
+    const double degrees = shapes_.has_rle ? 0 : angle_in(Field::rotation);
     const bool applies = std::isfinite(degrees) && !found_.polygon;
     if (angle_in(Field::angle) != 0 || (degrees != 0 && !applies)) result_.warn(kUnknownAngle, count());
-    if (found_.mask && found_.cvat_attributes && value(Field::iscrowd).number() != 0) result_.warn(kCvatMask, count());
+    if (shapes_.has_rle && found_.cvat_attributes && value(Field::iscrowd).number() != 0)
+      result_.warn(kCvatMask, count());
     Outline outline = rotated_outline(box, applies ? degrees : 0);
-    for (const std::vector<float>& numbers : polygons_) {
-      if (numbers.size() < 6) continue;
-      std::vector<Point>& polygon = outline.geometry.polygons.emplace_back();
-      for (size_t at = 0; at + 1 < numbers.size(); at += 2) polygon.push_back({numbers[at], numbers[at + 1]});
-    }
-    for (size_t at = 0; at + 2 < keypoints_.size(); at += 3) {
-      outline.geometry.keypoints.push_back(
-          {{keypoints_[at], keypoints_[at + 1]}, std::clamp(static_cast<int>(keypoints_[at + 2]), 0, 2)});
-    }
+    outline.turnable = !value(Field::rotation).text.empty() && !found_.polygon && !shapes_.has_rle;
     return outline;
   }
 
@@ -315,12 +334,11 @@ class CocoParser : public nlohmann::json_sax<Json> {
   std::array<int, kSections.size()> counts_{};                   // of finished entries
   std::array<Scalar, static_cast<size_t>(Field::bbox)> values_;  // of the open entry
   struct {
-    bool polygon = false, mask = false, cvat_attributes = false;
+    bool polygon = false, cvat_attributes = false;
   } found_;  // in the open entry
   std::array<double, 4> box_{};
   size_t box_size_ = 0;
-  std::vector<std::vector<float>> polygons_;
-  std::vector<float> keypoints_;
+  CocoShapes shapes_;
   std::vector<std::string> keypoint_names_;
 };
 

@@ -2,11 +2,15 @@
 #include <array>
 #include <cmath>
 #include <map>
+#include <numeric>
+#include <set>
 
 #include "common/files.h"
 #include "common/stop.h"
 #include "common/text.h"
 #include "data/readers/formats/formats.h"
+#include "data/readers/formats/masks.h"
+#include "data/readers/formats/tracks.h"
 #include "data/readers/formats/xml_input.h"
 #include "data/readers/paths.h"
 
@@ -87,8 +91,27 @@ std::optional<Outline> cvat_outline(const XmlNode& shape) {
                                                             : std::array{"cx", "cy", "rx", "ry"});
   if (!numbers) return std::nullopt;
   const auto [x, y, across, down] = *numbers;
-  if (type == "box") return rotated_outline(bounds_of(std::array{Point{x, y}, Point{across, down}}), *degrees);
+  if (type == "box")
+    return turnable(rotated_outline(bounds_of(std::array{Point{x, y}, Point{across, down}}), *degrees));
   return type == "mask" ? Outline{{x, y, x + across, y + down}} : ellipse_outline({x, y}, across, down, *degrees);
+}
+
+// `region` has the mask's box so far.
+void read_cvat_mask(const XmlNode& shape, const Catalogue::Picture& picture, Region& region) {
+  std::vector<double> runs;
+  for (const std::string_view run : split(shape.attribute("rle").value(), ','))
+    runs.push_back(xml_number(run).value_or(-1));
+  Box& box = region.outline.box;
+  // The first releases with masks wrote a width and a height that were one too small.
+  if (std::accumulate(runs.begin(), runs.end(), 0.0) == (box.width() + 1.0) * (box.height() + 1.0))
+    box = {box.x1, box.y1, box.x2 + 1, box.y2 + 1};
+  MaskOrFault mask = mask_of_rows(runs, {box.x1, box.y1, box.width(), box.height(), static_cast<double>(picture.width),
+                                         static_cast<double>(picture.height)});
+  if (std::string* fault = std::get_if<std::string>(&mask)) {
+    region = {.place = region.place, .fault = std::move(*fault)};
+  } else {
+    region.outline.geometry.mask = std::get<RunLengthMask>(std::move(mask));
+  }
 }
 
 Region::Kind cvat_kind(std::string_view type) {
@@ -118,6 +141,7 @@ class CvatParser {
     read_labels();
     for (const XmlNode& image : root.children("image")) read_image(image);
     if (!root.child("track").empty()) read_tracks(root);
+    if (catalogue_.task == TaskKind::pose) unlist_keypoint_labels();
   }
 
  private:
@@ -133,6 +157,29 @@ class CvatParser {
         catalogue_.category_named(name);
     }
     catalogue_.lists_categories = !catalogue_.categories.empty();
+    if (catalogue_.task != TaskKind::pose) return;
+    for (const XmlNode& label : task_.child("labels").children("label")) {
+      const std::string name = xml_text(label.child("name"));
+      const auto skeleton = catalogue_.categories_by_name.find(xml_text(label.child("parent")));
+      if (skeleton != catalogue_.categories_by_name.end())
+        catalogue_.categories[skeleton->second].keypoint_names.push_back(name);
+      if (xml_text(label.child("type")) == "points") keypoint_labels_.insert(name);
+    }
+  }
+
+  // A skeleton that the task's labels do not describe has its points in the order of its first object.
+  void note_keypoints(const Region& region) {
+    if (region.kind == Region::Kind::points) keypoint_labels_.insert(region.label);
+    const std::vector<std::string>& names = region.outline.geometry.keypoint_names;
+    if (names.empty() || region.label.empty()) return;
+    Catalogue::Category& category = catalogue_.categories[catalogue_.category_named(region.label)];
+    if (category.keypoint_names.empty()) category.keypoint_names = names;
+  }
+
+  // The labels that only name keypoints are no classes.
+  void unlist_keypoint_labels() {
+    for (Catalogue::Category& category : catalogue_.categories)
+      category.listed = category.used || !keypoint_labels_.contains(category.name);
   }
 
   // `owner` has the label and the group: it is the shape itself, or its track.
@@ -145,6 +192,9 @@ class CvatParser {
     if (region.kind == Region::Kind::other) return region;
     if (std::optional<Outline> outline = cvat_outline(shape)) {
       region.outline = std::move(*outline);
+      if (catalogue_.task == TaskKind::pose) note_keypoints(region);
+      if (catalogue_.task != TaskKind::detect && is_named(shape, "mask"))
+        read_cvat_mask(shape, catalogue_.pictures[picture], region);
       return region;
     }
     catalogue_.reject(picture, region.place,
@@ -240,7 +290,7 @@ class CvatParser {
       Frame& frame = frame_at(number, line);
       std::optional<Region> region = read_region(frame.picture, shape, track);
       const bool is_keyframe = region && region->has_box() && is_set(shape, "keyframe");
-      if (keyframe && is_keyframe) interpolate(*keyframe, keyframe_number, region->outline.box, number);
+      if (keyframe && is_keyframe) interpolate(*keyframe, keyframe_number, region->outline, number);
       keyframe.reset();
       if (!region || has_left(shape)) continue;
       if (is_keyframe) keyframe = region;
@@ -258,33 +308,29 @@ class CvatParser {
   }
 
   // CVAT writes every frame of a track, but other programs write only its keyframes.
-  void interpolate(const Region& from, int first, const Box& to, int last) {
-    const Box& box = from.outline.box;
+  void interpolate(const Region& from, int first, const Outline& to, int last) {
     for (int number = first + step_; number < last; number += step_) {
-      if (++interpolated_ > kMostFrames) {
+      interpolated_ += 1 + (catalogue_.task == TaskKind::detect ? 0 : points_in(from.outline.geometry) / 16);
+      if (interpolated_ > kMostFrames) {
         refuse(from.place, fmt::format("over {} boxes lie between the keyframes. Export as 'CVAT for images'.",
                                        with_commas(kMostFrames)));
       }
       const float share = static_cast<float>(number - first) / static_cast<float>(last - first);
-      const Box between{std::lerp(box.x1, to.x1, share), std::lerp(box.y1, to.y1, share),
-                        std::lerp(box.x2, to.x2, share), std::lerp(box.y2, to.y2, share)};
-      frame_at(number, from.place)
-          .regions.push_back({.kind = Region::Kind::box,
-                              .outline = {.box = between, .may_overshoot = from.outline.may_overshoot},
-                              .label = from.label,
-                              .place = from.place});
+      frame_at(number, from.place).regions.push_back(region_between(from, to, share, catalogue_.task));
     }
   }
 
   Catalogue& catalogue_;
   XmlDocument document_;
   XmlNode meta_, task_;
+  std::set<std::string> keypoint_labels_;
 
   // Of a video.
   std::map<int, Frame> frames_;
   double width_ = 0, height_ = 0;
   std::string subset_;
-  int step_ = 1, last_frame_ = 0, interpolated_ = 0;
+  int step_ = 1, last_frame_ = 0;
+  size_t interpolated_ = 0;  // a shape of many points counts as several
 };
 
 void parse_cvat(Catalogue& catalogue) { CvatParser(catalogue).parse(); }

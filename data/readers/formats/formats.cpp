@@ -11,8 +11,8 @@ namespace yolamp::data {
 namespace {
 
 // The first that recognises a file is its format.
-constexpr std::array kFormats{&yolo_format,         &voc_format,    &labelme_format, &cvat_format,
-                              &label_studio_format, &ndjson_format, &coco_format};
+constexpr std::array kFormats{&yolo_format, &voc_format,          &labelme_format, &dota_format,
+                              &cvat_format, &label_studio_format, &ndjson_format,  &coco_format};
 
 bool has_extension_of(const std::filesystem::path& file, const LabelFormat& format) {
   return has_extension(file, std::array{format.extension});

@@ -26,7 +26,7 @@ struct LabelFormat {
   void (*parse_catalogue)(Catalogue& catalogue) = nullptr;
 };
 
-extern const LabelFormat yolo_format, voc_format, labelme_format;
+extern const LabelFormat yolo_format, voc_format, labelme_format, dota_format;
 extern const LabelFormat cvat_format, label_studio_format, ndjson_format, coco_format;
 
 // LabelMe's converters give two labels to areas that are no objects, and list them among the classes.

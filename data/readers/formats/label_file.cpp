@@ -56,17 +56,24 @@ bool LabelCollector::fits_image(const Outline& outline) {
   return false;
 }
 
-void LabelCollector::add(Outline outline, int class_id, bool crowd) {
+void LabelCollector::add(Outline outline, int class_id, bool crowd, const std::string& class_name) {
+  const LabelRules& rules = context_.rules;
+  if (rules.task != TaskKind::detect) result.tasks.add(outline, rules.task, line_);
+  const ObjectContext object{context_.width, context_.height, rules.keypoint_order.names_for(class_name), crowd};
+  if (const std::string fault = fit_to_task(outline, {rules.task, rules.keypoints}, object); !fault.empty()) {
+    add_problem(fault);
+    return;
+  }
   const Box box = context_.width == 0
                       ? outline.box
                       : outline.box.clipped(static_cast<float>(context_.width), static_cast<float>(context_.height));
   if (box.width() <= 0 || box.height() <= 0) {
     result.without_area.push_back(line_);
-  } else if (!seen_.emplace(class_id, crowd, box.x1, box.y1, box.x2, box.y2).second) {
+  } else if (seen_.repeats({box, class_id, crowd}, outline.geometry, rules.task)) {
     result.duplicates.push_back(line_);
   } else {
     result.annotations.push_back({box, class_id, crowd});
-    if (context_.rules.keep_geometry)
+    if (rules.keep_geometry)
       append_geometry(result.geometry, result.annotations.size() - 1, std::move(outline.geometry));
   }
 }

@@ -2,27 +2,17 @@
 
 #include <filesystem>
 #include <optional>
-#include <set>
-#include <tuple>
 #include <unordered_map>
 #include <vector>
 
 #include "data/readers/formats/lookalikes.h"
-#include "data/readers/formats/outline.h"
+#include "data/readers/formats/task_labels.h"
 #include "data/readers/problems.h"
 
 // What the formats with one label file for each image have in common.
 namespace yolamp::data {
 
 constexpr int kMostClasses = 100'000;
-
-// A data YAML's kpt_shape.
-struct KeypointShape {
-  int count = 0;       // 0 if the rows have no keypoints
-  int dimensions = 0;  // 2, or 3 with a visibility
-
-  bool is_valid() const { return count > 0 && (dimensions == 2 || dimensions == 3); }
-};
 
 struct LabelRules {
   // `names` must be set before this is called.
@@ -36,6 +26,8 @@ struct LabelRules {
   std::vector<std::string> names;
   std::unordered_map<std::string, int> ids;  // by name
   std::vector<std::string> own_names;        // what the ids stand for, if the labels have a class list of their own
+  TaskKind task = TaskKind::detect;
+  KeypointOrder keypoint_order;
 };
 
 // What the label file of one image says.
@@ -47,6 +39,7 @@ struct LabelFile {
   std::vector<int> duplicates, without_area, without_box;  // the lines of shapes that were dropped
   std::vector<int> unknown_angles;                         // the lines of angles that were not applied
   RowEvidence evidence;
+  TaskEvidence tasks;
   bool uses_class_zero = false;
   bool uses_class_past_last = false;  // the id that equals the class count
 };
@@ -77,8 +70,9 @@ class LabelCollector {
   bool fits_image(double width, double height);
   // Whether a shape in pixels can have been made for the image.
   bool fits_image(const Outline& outline);
-  // Clips the box, and drops it if it has no area or is a duplicate.
-  void add(Outline outline, int class_id, bool crowd = false);
+  // Fits the object to the task and clips its box. Drops it if it has no area or is a duplicate.
+  void add(Outline outline, int class_id, bool crowd = false, const std::string& class_name = {});
+  int line() const { return line_; }
 
   LabelFile result;
 
@@ -88,7 +82,7 @@ class LabelCollector {
   const LabelContext& context_;
   int line_ = 0;
   std::string prefix_;
-  std::set<std::tuple<int, bool, float, float, float, float>> seen_;
+  Duplicates seen_;
 };
 
 }  // namespace yolamp::data

@@ -11,6 +11,7 @@
 #include "data/images/names.h"
 #include "data/readers/formats/formats.h"
 #include "data/readers/formats/json_input.h"
+#include "data/readers/formats/masks.h"
 #include "data/readers/paths.h"
 
 namespace yolamp::data {
@@ -103,12 +104,15 @@ bool is_region(const Json& value) {
 
 class StudioRegions {
  public:
+  explicit StudioRegions(TaskKind task) : reads_brushes_(task != TaskKind::detect) {}
+
   void add(const Json& result, const Json& value, const std::string& control) {
     if (!is_region(value)) return;
     // JSON-MIN has no ids, so the results of one region are known by their equal shape.
     std::string key = json_word(member_of(result, "id"));
     for (const char* name : {"x", "y", "width", "height", "radiusX", "rotation", "points"})
       key += "," + member_of(value, name).dump();
+    if (reads_brushes_) key += member_of(value, "rle").dump();
     const auto [found, added] = index_.try_emplace(key, regions.size());
     if (added) regions.push_back({&result, &value, control});
     StudioRegion& region = regions[found->second];
@@ -127,6 +131,7 @@ class StudioRegions {
   std::vector<StudioRegion> regions;
 
  private:
+  bool reads_brushes_;
   std::map<std::string, size_t> index_;
 };
 
@@ -162,9 +167,21 @@ std::optional<Region> region_of_value(const Json& value, double width, double he
   const Point pivot = in_pixels(*x, *y);
   Region region =
       round ? Region{Region::Kind::polygon, ellipse_outline(pivot, *w * across / 100, *h * down / 100, degrees)}
-            : Region{Region::Kind::box,
-                     rotated_outline(bounds_of(std::array{pivot, in_pixels(*x + *w, *y + *h)}), degrees, pivot)};
+            : Region{
+                  Region::Kind::box,
+                  turnable(rotated_outline(bounds_of(std::array{pivot, in_pixels(*x + *w, *y + *h)}), degrees, pivot))};
   region.outline.scale(1 / across, 1 / down);
+  return region;
+}
+
+// Its box is in fractions of the image, as those of other regions are.
+Region brush_region(const Json& rle, double width, double height) {
+  std::vector<double> bytes;
+  for (const Json& byte : items_of(rle)) bytes.push_back(json_number(byte).value_or(-1));
+  MaskOrFault mask = brush_mask(bytes, width, height);
+  if (std::string* fault = std::get_if<std::string>(&mask)) return {.fault = std::move(*fault)};
+  Region region{Region::Kind::polygon, mask_outline(std::get<RunLengthMask>(std::move(mask)))};
+  region.outline.scale(static_cast<float>(1 / width), static_cast<float>(1 / height));
   return region;
 }
 
@@ -221,14 +238,14 @@ class LabelStudioParser {
     }
     if (count != 1) catalogue_.warn(count == 0 ? kUnlabelledTask : kSeveralAnnotations, place_);
     if (chosen == nullptr) return;
-    StudioRegions found;
+    StudioRegions found(catalogue_.task);
     for (const Json& result : items_of(member_of(*chosen, "result")))
       found.add(result, member_of(result, "value"), json_word(member_of(result, "from_name")));
     add_task(member_of(task, "data"), found.regions);
   }
 
   void read_minimal_task(const Json& task) {
-    StudioRegions found;
+    StudioRegions found(catalogue_.task);
     for (const auto& [control, values] : task.items()) {
       for (const Json& value : items_of(values)) found.add(value, value, control);
     }
@@ -255,7 +272,10 @@ class LabelStudioParser {
     const int picture = catalogue_.add_picture(std::move(name), width, height, "", place_);
     std::vector<Region> regions;
     for (const StudioRegion& one : found) {
-      std::optional<Region> region = region_of_value(*one.value, width, height);
+      const Json& rle = member_of(*one.value, "rle");
+      std::optional<Region> region = rle.is_null() || catalogue_.task == TaskKind::detect
+                                         ? region_of_value(*one.value, width, height)
+                                         : brush_region(rle, width, height);
       if (!region) {
         catalogue_.reject(picture, place_,
                           "a coordinate or the original size of a region is missing or is not a number. Correct it, or "

@@ -4,6 +4,8 @@
 #include "common/text.h"
 #include "data/readers/formats/formats.h"
 #include "data/readers/formats/json_input.h"
+#include "data/readers/formats/masks.h"
+#include "data/readers/formats/regions.h"
 #include "data/readers/paths.h"
 
 namespace yolamp::data {
@@ -16,10 +18,12 @@ std::string labelme_type(const Json& shape) {
 
 std::string labelme_label(const Json& shape) { return std::string(trim_spaces(json_word(member_of(shape, "label")))); }
 
+bool is_labelme_rotation(const std::string& type) { return type == "rotation" || type == "oriented_rectangle"; }
+
 Region::Kind labelme_kind(const Json& shape) {
   if (is_labelme_area(labelme_label(shape))) return Region::Kind::other;
   const std::string type = labelme_type(shape);
-  if (type == "rectangle" || type == "rotation" || type == "oriented_rectangle") return Region::Kind::box;
+  if (type == "rectangle" || is_labelme_rotation(type)) return Region::Kind::box;
   if (type == "polygon" || type == "quadrilateral" || type == "circle" || type == "mask") return Region::Kind::polygon;
   return type == "point" || type == "points" ? Region::Kind::points : Region::Kind::other;
 }
@@ -39,8 +43,35 @@ Outline labelme_outline(const std::string& type, std::vector<Point> points) {
     return outline;
   }
   // A rotated rectangle's corners are stored after the rotation.
-  const bool rotated = type == "rotation" || type == "oriented_rectangle";
-  return rotated && points.size() == 4 ? corners_outline(std::move(points)) : polygon_outline(std::move(points));
+  return is_labelme_rotation(type) && points.size() == 4 ? corners_outline(std::move(points))
+                                                         : polygon_outline(std::move(points));
+}
+
+// Empty if the shape has a fault.
+std::optional<Region> labelme_region(const Json& shape, const LabelContext& context, LabelCollector& labels) {
+  std::vector<Point> points = json_points(member_of(shape, "points"));
+  if (points.empty())
+    return labels.reject("'points' must be a list of [x, y] numbers. Correct it, or remove the shape.");
+  const std::string type = labelme_type(shape);
+  const TaskKind task = context.rules.task;
+  if (task == TaskKind::obb && is_labelme_rotation(type) && points.size() != 4)
+    return labels.reject("this rotated box has {} points, but must have 4 corners. Draw it again.", points.size());
+  Region region{labelme_kind(shape), labelme_outline(type, std::move(points)), labelme_label(shape),
+                json_word(member_of(shape, "group_id")), member_of(shape, "difficult") == true};
+  // X-AnyLabeling marks a hidden keypoint as difficult.
+  if (task == TaskKind::pose && region.crowd) {
+    for (Keypoint& keypoint : region.outline.geometry.keypoints) keypoint.visibility = 1;
+  }
+  if (type != "mask" || task == TaskKind::detect || !region.has_box() || context.width == 0) return region;
+  const Box box = region.outline.box;
+  const double left = std::floor(box.x1);
+  const double top = std::floor(box.y1);
+  MaskOrFault mask = png_mask(json_word(member_of(shape, "mask")),
+                              {left, top, std::floor(box.x2) - left, std::floor(box.y2) - top,
+                               static_cast<double>(context.width), static_cast<double>(context.height)});
+  if (const std::string* fault = std::get_if<std::string>(&mask)) return labels.reject("{}", *fault);
+  region.outline.geometry.mask = std::get<RunLengthMask>(std::move(mask));
+  return region;
 }
 
 void read_labelme_shapes(const Json& shapes, const LabelContext& context, LabelCollector& labels) {
@@ -48,26 +79,24 @@ void read_labelme_shapes(const Json& shapes, const LabelContext& context, LabelC
   std::vector<Region> regions;
   int place = 0;
   for (const Json& shape : items_of(shapes)) {
-    std::vector<Point> points = json_points(member_of(shape, "points"));
     move_to(place);
-    if (points.empty()) {
-      labels.reject("'points' must be a list of [x, y] numbers. Correct it, or remove the shape.");
-    } else {
-      regions.push_back({labelme_kind(shape), labelme_outline(labelme_type(shape), std::move(points)),
-                         labelme_label(shape), json_word(member_of(shape, "group_id")),
-                         member_of(shape, "difficult") == true, place});
+    if (std::optional<Region> region = labelme_region(shape, context, labels)) {
+      region->place = place;
+      regions.push_back(std::move(*region));
     }
     ++place;
   }
-  for (Region& region : merge_groups(std::move(regions))) {
+  for (Region& region : merge_groups(std::move(regions), context.rules.task)) {
     move_to(region.place);
-    if (!region.has_box()) {
+    if (!region.fault.empty()) {
+      labels.reject("{}", region.fault);
+    } else if (!region.has_box()) {
       labels.result.without_box.push_back(0);
     } else if (region.label.empty() && !context.rules.single_class) {
       labels.reject("this shape has no label. Give it one, or remove it.");
     } else if (const std::optional<int> id = labels.class_named(region.label);
                id && labels.fits_image(region.outline)) {
-      labels.add(std::move(region.outline), *id, region.crowd);
+      labels.add(std::move(region.outline), *id, region.crowd, region.label);
     }
   }
 }

@@ -125,7 +125,7 @@ struct Lookalike {
   double least_fitting;      // the share of the rows that must fit
   int enough_telling;        // this many telling rows decide, as does a third of all rows
   std::string_view message;  // may name {clipped}, {rows}, {pairs} and {triples}
-  bool one_length = false;   // all long rows must have the same number of columns
+  bool one_length = false;   // all long rows must have the same number of columns, as those with keypoints do
 };
 
 constexpr std::string_view kIdColumn =
@@ -222,7 +222,8 @@ std::vector<Suspicion> judge_rows(const RowEvidence& split) {
                         (!lookalike.one_length || split.shortest_row == split.longest_row) &&
                         telling >= std::min((rows + 2) / 3, lookalike.enough_telling);
     if (!upheld || lookalike.most_columns == judged_columns) continue;
-    suspicions.push_back({lookalike.type, message_of(lookalike, split.votes[i], split.longest_row), i});
+    suspicions.push_back(
+        {lookalike.type, message_of(lookalike, split.votes[i], split.longest_row), i, lookalike.one_length});
     judged_columns = lookalike.most_columns;
   }
   return suspicions;

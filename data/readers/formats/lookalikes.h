@@ -37,6 +37,7 @@ struct Suspicion {
   const WarningType* type;
   std::string message;
   size_t lookalike;
+  bool of_keypoints;
 
   bool concerns(const RowEvidence& file) const { return file.votes[lookalike].fitting > 0; }
 };

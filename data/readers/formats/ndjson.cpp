@@ -62,8 +62,13 @@ class NdjsonParser {
     if (const std::span<const Json> shape = items_of(member_of(header, "kpt_shape")); shape.size() == 2) {
       keypoints_ = {static_cast<int>(json_number(shape[0]).value_or(0)),
                     static_cast<int>(json_number(shape[1]).value_or(0))};
-      if (!keypoints_.is_valid()) refuse("kpt_shape must be [keypoints, 2] or [keypoints, 3].");
+      if (!is_valid(keypoints_)) refuse("kpt_shape must be [keypoints, 2] or [keypoints, 3].");
     }
+    StatedKeypoints& stated = catalogue_.stated_keypoints;
+    stated.shape = keypoints_;
+    stated.shape_place = stated.flip_place = catalogue_.problem(line_, "").place();
+    for (const Json& place : items_of(member_of(header, "flip_idx")))
+      stated.flip_index.push_back(static_cast<int>(json_number(place).value_or(-1)));
   }
 
   void name_class(int64_t id, const std::string& name) {
@@ -84,8 +89,10 @@ class NdjsonParser {
                                                json_number(member_of(record, "height")).value_or(0),
                                                json_word(member_of(record, "split")), line_);
     const Json& annotations = member_of(record, "annotations");
-    // An image may describe the same objects in several ways, of which the task's own is read.
-    const std::string_view own = task_ == "segment" ? "segments" : std::string_view(task_);
+    // An image may describe the same objects in several ways, of which the model's or else the file's own is read.
+    const auto key_of = [](std::string_view task) { return task == "segment" ? "segments" : task; };
+    const std::string_view wanted = key_of(words_for(catalogue_.task).name);
+    const std::string_view own = items_of(member_of(annotations, wanted)).empty() ? key_of(task_) : wanted;
     bool understood = annotations.empty();
     size_t read = 0;
     for (const std::string_view key :
@@ -114,8 +121,13 @@ class NdjsonParser {
                                        : "numbers");
       return;
     }
-    if (key == "pose" && keypoints_.count == 0) keypoints_ = likely_shape(row);
-    auto outline = outline_of_row(row, key == "pose" ? keypoints_ : KeypointShape{}, 1, 1);
+    if (key == "pose" && keypoints_.count == 0) catalogue_.stated_keypoints.shape = keypoints_ = likely_shape(row);
+    // The key says what a row is. Rows of another task are read as for detection, and judged with the whole file.
+    const bool is_wanted = key == words_for(catalogue_.task).name;
+    const TaskSpec task{is_wanted ? catalogue_.task : TaskKind::detect, key == "pose" ? keypoints_ : KeypointShape{}};
+    auto outline = outline_of_row(row, task, 1, 1);
+    if (key == "segments" && catalogue_.task == TaskKind::segment && row.size() < 7)
+      outline = fault_in_polygon_size(row.empty() ? 0 : (row.size() - 1) / 2);
     if (const std::string* fault = std::get_if<std::string>(&outline)) {
       catalogue_.reject(picture, line_, "{}", *fault);
     } else if (row[0] < 0 || row[0] >= static_cast<double>(catalogue_.categories.size()) ||

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
-#include <iterator>
-#include <map>
 #include <numbers>
+
+#include "data/mask_outline.h"
 
 namespace yolamp::data {
 namespace {
@@ -15,26 +15,6 @@ Point turned(Point pivot, double x, double y, double degrees) {
   const double cosine = std::cos(radians_of(degrees));
   const double sine = std::sin(radians_of(degrees));
   return {static_cast<float>(pivot.x + x * cosine - y * sine), static_cast<float>(pivot.y + x * sine + y * cosine)};
-}
-
-void absorb_part(Region& object, Region& part) {
-  Outline& whole = object.outline;
-  const Box& box = part.outline.box;
-  whole.box = {std::min(whole.box.x1, box.x1), std::min(whole.box.y1, box.y1), std::max(whole.box.x2, box.x2),
-               std::max(whole.box.y2, box.y2)};
-  whole.may_overshoot = whole.may_overshoot || part.outline.may_overshoot;
-  whole.geometry.rotated = false;
-  std::ranges::move(part.outline.geometry.polygons, std::back_inserter(whole.geometry.polygons));
-  if (part.kind == Region::Kind::box) object.kind = part.kind;
-}
-
-// `number` counts the object's points that have this label.
-void absorb_points(Region& object, const Region& points, int& number) {
-  Geometry& geometry = object.outline.geometry;
-  for (const Keypoint& keypoint : points.outline.geometry.keypoints) {
-    geometry.keypoints.push_back(keypoint);
-    geometry.keypoint_names.push_back(++number == 1 ? points.label : points.label + " " + std::to_string(number));
-  }
 }
 
 }  // namespace
@@ -87,6 +67,17 @@ Outline rotated_outline(const Box& box, double degrees) {
   return rotated_outline(box, degrees, {(box.x1 + box.x2) / 2, (box.y1 + box.y2) / 2});
 }
 
+Outline turnable(Outline outline) {
+  outline.turnable = true;
+  return outline;
+}
+
+Outline mask_outline(RunLengthMask mask) {
+  std::vector<Point> points;
+  for (const std::vector<Point>& part : outlines_of(mask)) points.insert(points.end(), part.begin(), part.end());
+  return {points.empty() ? Box() : bounds_of(points), {.mask = std::move(mask)}};
+}
+
 Outline ellipse_outline(Point centre, double radius_x, double radius_y, double degrees) {
   constexpr int kSides = 32;
   std::vector<Point> rim;
@@ -99,35 +90,6 @@ Outline ellipse_outline(Point centre, double radius_x, double radius_y, double d
   const auto width = static_cast<float>(2 * std::hypot(radius_x * cosine, radius_y * sine));
   const auto height = static_cast<float>(2 * std::hypot(radius_x * sine, radius_y * cosine));
   return {Box::from_centre(centre.x, centre.y, width, height), {.polygons = {std::move(rim)}}, true};
-}
-
-std::vector<Region> merge_groups(std::vector<Region> regions) {
-  std::vector<Region> merged;
-  std::map<std::string, size_t> first_of_group;
-  std::map<std::pair<std::string, std::string>, size_t> first_of_label;
-  for (Region& region : regions) {
-    if (region.kind == Region::Kind::points) continue;
-    if (region.has_box() && !region.group.empty()) {
-      first_of_group.try_emplace(region.group, merged.size());
-      const auto [first, is_first] = first_of_label.try_emplace({region.group, region.label}, merged.size());
-      // Two boxes in one group are two objects that belong together, such as a pair of shoes.
-      if (!is_first && (region.kind == Region::Kind::polygon || merged[first->second].kind == Region::Kind::polygon)) {
-        absorb_part(merged[first->second], region);
-        continue;
-      }
-    }
-    merged.push_back(std::move(region));
-  }
-  std::map<std::pair<std::string, std::string>, int> points_of_label;
-  for (Region& region : regions) {
-    if (region.kind != Region::Kind::points) continue;
-    if (const auto owner = first_of_group.find(region.group); owner != first_of_group.end()) {
-      absorb_points(merged[owner->second], region, points_of_label[{region.group, region.label}]);
-    } else {
-      merged.push_back(std::move(region));
-    }
-  }
-  return merged;
 }
 
 }  // namespace yolamp::data

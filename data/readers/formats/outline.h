@@ -19,6 +19,7 @@ struct Outline {
   Box box;
   Geometry geometry;
   bool may_overshoot = false;  // a rotated or round shape at the image's edge rightly reaches far outside it
+  bool turnable = false;       // a box of a tool that can turn it, so that an upright one is an oriented box too
 
   void scale(float x, float y);
 };
@@ -35,24 +36,9 @@ Outline corners_outline(std::vector<Point> corners);
 Outline rotated_outline(const Box& box, double degrees, Point pivot);
 // Rotates the box about its centre.
 Outline rotated_outline(const Box& box, double degrees);
+// Marks a box as one that its tool can turn.
+Outline turnable(Outline outline);
+Outline mask_outline(RunLengthMask mask);
 Outline ellipse_outline(Point centre, double radius_x, double radius_y, double degrees);
-
-// A shape of a tool in which one object may be a group of several.
-struct Region {
-  enum class Kind { box, polygon, points, other };
-
-  Kind kind = Kind::other;
-  Outline outline;
-  std::string label;
-  std::string group;  // empty if it is in none
-  bool crowd = false;
-  int place = 0;  // in its file
-
-  bool has_box() const { return kind == Kind::box || kind == Kind::polygon; }
-};
-
-// Joins each group's polygons with its shapes of the same label, and makes its points the keypoints of its first
-// object.
-std::vector<Region> merge_groups(std::vector<Region> regions);
 
 }  // namespace yolamp::data

@@ -103,7 +103,7 @@ class VocParser {
     const auto numbers = read_numbers(bounds, std::array{"cx", "cy", "w", "h", "angle"});
     if (!numbers) return std::nullopt;
     const auto [x, y, w, h, radians] = *numbers;
-    return rotated_outline(Box::from_centre(x, y, w, h), radians * 180 / std::numbers::pi);
+    return turnable(rotated_outline(Box::from_centre(x, y, w, h), radians * 180 / std::numbers::pi));
   }
 
   XmlDocument document_;

@@ -10,27 +10,6 @@
 namespace yolamp::data {
 namespace {
 
-std::vector<std::string> fields_of(std::string_view row) {
-  std::string text(row);
-  constexpr std::string_view kNoBreakSpace = "\xC2\xA0";
-  for (size_t at = text.find(kNoBreakSpace); at != std::string::npos; at = text.find(kNoBreakSpace, at)) {
-    text.replace(at, kNoBreakSpace.size(), "  ");
-  }
-  std::ranges::replace_if(
-      text, [](char letter) { return letter == '\t' || letter == ';'; }, ' ');
-  // A comma is a decimal mark where the row has no points and has other separators.
-  const bool decimal_commas = text.find('.') == std::string::npos && trim(text).find(' ') != std::string::npos;
-  const auto is_digit = [&](size_t at) { return at < text.size() && text[at] >= '0' && text[at] <= '9'; };
-  for (size_t at = 0; at < text.size(); ++at) {
-    if (text[at] == ',') text[at] = decimal_commas && is_digit(at + 1) ? '.' : ' ';
-  }
-  std::vector<std::string> fields;
-  for (const std::string_view field : split(text, ' ')) {
-    if (!field.empty()) fields.emplace_back(field);
-  }
-  return fields;
-}
-
 class YoloParser {
  public:
   explicit YoloParser(const LabelContext& context) : context_(context), rules_(context.rules), labels_(context) {}
@@ -39,25 +18,49 @@ class YoloParser {
     int line = 0;
     for (const std::string_view row : split(text, '\n')) {
       labels_.move_to(++line);
-      const std::vector<std::string> fields = fields_of(row.substr(0, row.find('#')));
+      const std::vector<std::string> fields = fields_of_row(row.substr(0, row.find('#')));
       if (fields.empty()) continue;
       if (const std::optional<std::vector<double>> numbers = read_numbers(fields)) read_row(*numbers);
+    }
+    // A number too many or too few in a polygon or its keypoints would otherwise pass for a confidence.
+    for (const int odd : has_exact_row_ ? lines_with_spare_ : std::vector<int>()) {
+      labels_.move_to(odd);
+      labels_.reject(
+          "this row has one number to spare, which cannot be a confidence since other rows have none. A {} is missing "
+          "or left over. Correct the row.",
+          rules_.task == TaskKind::pose ? "keypoint's value" : "point's x or y");
     }
     return std::move(labels_.result);
   }
 
  private:
   void read_row(std::span<const double> row) {
+    const TaskSpec task{rules_.task, rules_.keypoints};
     std::optional<int> class_id;
     if (row.size() >= 5) {
-      labels_.result.evidence.add(rules_.keypoints.count > 0 && row.size() > 6 ? row.first(5) : row);
+      labels_.result.evidence.add(is_read_with_keypoints(row, task) ? row.first(5) : row);
       class_id = read_class(row.front());
     }
-    auto outline = outline_of_row(row, rules_.keypoints, std::max(context_.width, 1), std::max(context_.height, 1));
-    if (const std::string* fault = std::get_if<std::string>(&outline)) {
+    auto outline = outline_of_row(row, task, std::max(context_.width, 1), std::max(context_.height, 1));
+    const std::string* fault = std::get_if<std::string>(&outline);
+    if (task.kind != TaskKind::detect) note_task(row, task, fault == nullptr);
+    if (fault != nullptr) {
       labels_.reject("{}", *fault);
     } else if (class_id) {
       labels_.add(std::get<Outline>(std::move(outline)), *class_id);
+    }
+  }
+
+  // The collector counts the rows that it is given.
+  void note_task(std::span<const double> row, const TaskSpec& task, bool readable) {
+    TaskEvidence& evidence = labels_.result.tasks;
+    evidence.rectangles += is_rectangle_row(row) ? 1 : 0;
+    if (!readable) {
+      if (row.size() >= 5) evidence.add(task_of_row(row, task), labels_.line());
+    } else if (!has_spare_number(row, task)) {
+      has_exact_row_ = true;
+    } else {
+      lines_with_spare_.push_back(labels_.line());
     }
   }
 
@@ -98,6 +101,8 @@ class YoloParser {
   const LabelContext& context_;
   const LabelRules& rules_;
   LabelCollector labels_;
+  bool has_exact_row_ = false;
+  std::vector<int> lines_with_spare_;
 };
 
 LabelFile parse_yolo(std::string_view text, const LabelContext& context) { return YoloParser(context).parse(text); }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
 
 #include "common/files.h"
 #include "common/folders.h"
@@ -17,6 +18,7 @@ namespace {
 
 constexpr std::string_view kRoboflowName = "_annotations.coco.json";
 constexpr std::string_view kCocoPrefix = "instances_";
+constexpr std::string_view kKeypointsPrefix = "person_keypoints_";
 
 // "val2017" for annotations/instances_val2017.json, and "valid" for valid/_annotations.coco.json.
 std::string subset_of(const fs::path& file) {
@@ -61,20 +63,28 @@ std::vector<fs::path> candidates_in(const fs::path& root) {
   return files;
 }
 
-std::vector<fs::path> usual_files_of(const fs::path& root, std::string_view extension) {
+std::vector<fs::path> usual_files_of(const fs::path& root, std::string_view extension, TaskKind task) {
   std::vector<fs::path> files = candidates_in(root);
   for (const fs::path& entry : entries_of(root)) {
     if (!split_named(entry.filename().string()).empty() && is_present(entry / kRoboflowName))
       files.push_back(entry / kRoboflowName);
   }
   std::erase_if(files, [&](const fs::path& file) { return !has_extension(file, std::array{extension}); });
+  const auto has_keypoints = [](const fs::path& file) {
+    return file.filename().string().starts_with(kKeypointsPrefix);
+  };
+  if (task == TaskKind::pose && std::ranges::any_of(files, has_keypoints))
+    std::erase_if(files, std::not_fn(has_keypoints));
   return files;
 }
 
 // `files` are sorted, so the latest year's file wins.
-CatalogueFiles assign_by_name(const std::vector<fs::path>& files, const LabelFormat* format) {
+CatalogueFiles assign_by_name(const std::vector<fs::path>& files, const LabelFormat* format, TaskKind task) {
   std::vector<std::string> subsets(files.size());
   std::ranges::transform(files, subsets.begin(), subset_of);
+  for (std::string& subset : subsets) {
+    if (task == TaskKind::pose && subset.starts_with(kKeypointsPrefix)) subset.erase(0, kKeypointsPrefix.size());
+  }
   const std::vector<std::string> splits = splits_among(subsets);
   CatalogueFiles found;
   for (size_t i = 0; i < files.size(); ++i) {
@@ -122,11 +132,11 @@ std::vector<fs::path> catalogues_in(const fs::path& folder) {
 
 std::string split_of_catalogue(const fs::path& file) { return split_named(subset_of(file)); }
 
-CatalogueFiles find_coco_files(const fs::path& folder) {
+CatalogueFiles find_coco_files(const fs::path& folder, TaskKind task) {
   const fs::path root = tidy(fs::absolute(folder));
-  std::vector<fs::path> files = usual_files_of(root, coco_format.extension);
+  std::vector<fs::path> files = usual_files_of(root, coco_format.extension, task);
   if (files.size() <= kMostOpened) std::erase_if(files, is_saved_copy);
-  CatalogueFiles found = assign_by_name(files, &coco_format);
+  CatalogueFiles found = assign_by_name(files, &coco_format, task);
   const bool alone = files.size() == 1 && (found.splits.empty() || files.front() == root / kRoboflowName);
   if (!alone) return found.splits.empty() ? CatalogueFiles() : found;
   if (format_of(files.front()) != &coco_format || is_side_file(files.front(), root)) return {};
@@ -162,11 +172,11 @@ CatalogueFiles find_other_catalogues(const fs::path& folder) {
   return found;
 }
 
-CatalogueFiles with_neighbours(const fs::path& file) {
+CatalogueFiles with_neighbours(const fs::path& file, TaskKind task) {
   const fs::path whole = tidy(fs::absolute(file));
-  std::vector<fs::path> files = usual_files_of(root_of(whole), lower_case(file.extension().string()));
+  std::vector<fs::path> files = usual_files_of(root_of(whole), lower_case(file.extension().string()), task);
   std::erase_if(files, [&](const fs::path& other) { return year_of(other) != year_of(whole); });
-  CatalogueFiles found{assign_by_name(files, format_of(file)).splits, file};
+  CatalogueFiles found{assign_by_name(files, format_of(file), task).splits, file};
   std::erase_if(found.splits, [&](const auto& entry) { return entry.second == whole; });
   return found;
 }

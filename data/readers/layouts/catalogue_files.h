@@ -18,12 +18,12 @@ struct CatalogueFiles {
   std::vector<std::filesystem::path> unused;
 };
 
-// A folder's COCO JSON files, under their usual names or alone.
-CatalogueFiles find_coco_files(const std::filesystem::path& folder);
+// A folder's COCO JSON files, under their usual names or alone. For pose, those of keypoints come first.
+CatalogueFiles find_coco_files(const std::filesystem::path& folder, TaskKind task);
 // A folder's catalogues of any format and name, and those in the folders of its splits.
 CatalogueFiles find_other_catalogues(const std::filesystem::path& folder);
 // `file`, and its neighbours of the same format that are named after a split.
-CatalogueFiles with_neighbours(const std::filesystem::path& file);
+CatalogueFiles with_neighbours(const std::filesystem::path& file, TaskKind task);
 
 // The split that a file is named after, or "".
 std::string split_of_catalogue(const std::filesystem::path& file);

@@ -192,6 +192,10 @@ Classes DataYaml::classes(std::string_view first, Diagnostics& diagnostics) cons
 
 ImageSettings DataYaml::image_settings() const { return read_image_settings(yaml_); }
 
+StatedKeypoints DataYaml::stated_keypoints(std::span<const std::string> class_names) const {
+  return read_stated_keypoints(yaml_, class_names);
+}
+
 Classes DataYaml::named_classes(std::string_view first, Diagnostics& diagnostics) const {
   const Yaml* given = yaml_.find("names");
   if (given == nullptr && (found_ ? find_source(*found_, first).catalogue.has_value() : is_catalogue(first))) return {};

@@ -23,6 +23,7 @@ class DataYaml : public Layout {
   SplitSource source(std::string_view split, Diagnostics& diagnostics) const override;
   Classes classes(std::string_view first, Diagnostics& diagnostics) const override;
   ImageSettings image_settings() const override;
+  StatedKeypoints stated_keypoints(std::span<const std::string> class_names) const override;
   bool is_described() const override { return !found_; }
   bool holds_out() const override;
 

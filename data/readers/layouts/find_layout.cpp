@@ -55,7 +55,9 @@ bool has_label_files(const fs::path& folder) {
   const FolderLayout layout(folder, ignored);
   try {
     return std::ranges::any_of(kSplits, [&](std::string_view split) {
-      return format_of_labels(find_source(layout, split).images) != nullptr;
+      // An export stays the one that is read if DOTA's text was made from it.
+      const LabelFormat* format = format_of_labels(find_source(layout, split).images);
+      return format != nullptr && format != &dota_format;
     });
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::data) throw;
@@ -67,7 +69,7 @@ bool has_label_files(const fs::path& folder) {
 std::unique_ptr<Layout> layout_of_folder(const DatasetOptions& options, Catalogues& catalogues,
                                          Diagnostics& diagnostics) {
   const fs::path folder = options.data;
-  if (const CatalogueFiles coco = find_coco_files(folder); !coco.empty())
+  if (const CatalogueFiles coco = find_coco_files(folder, options.task.kind); !coco.empty())
     return std::make_unique<CatalogueLayout>(coco, options, catalogues, diagnostics);
   if (const fs::path file = only_file_in(folder, kDarknet, "obj.data"); !file.empty())
     return std::make_unique<DarknetData>(file, options.root, diagnostics);
@@ -120,7 +122,8 @@ std::unique_ptr<Layout> find_layout(const DatasetOptions& options, Catalogues& c
     fail(ErrorKind::data, "{}: of archives, only a .zip is read. Unpack this, and give the folder to --data.",
          options.data);
   if (is_catalogue_name(data))
-    return std::make_unique<CatalogueLayout>(with_neighbours(data), options, catalogues, diagnostics);
+    return std::make_unique<CatalogueLayout>(with_neighbours(data, options.task.kind), options, catalogues,
+                                             diagnostics);
   if (has_extension(data, kDarknet)) return std::make_unique<DarknetData>(data, options.root, diagnostics);
   return layout_of_yaml(data, options, catalogues, diagnostics);
 }

@@ -32,6 +32,7 @@ struct Classes {
   KeypointShape keypoints;
   bool stated = true;          // by a data YAML or a Darknet file, and not merely found
   std::filesystem::path root;  // of the data set
+  KeypointOrder keypoint_order;
 };
 
 // Says where the splits of a data set are, and what its classes are called. It opens no image.
@@ -49,6 +50,7 @@ class Layout {
   // `first` is the first split that will be read.
   virtual Classes classes(std::string_view first, Diagnostics& diagnostics) const = 0;
   virtual ImageSettings image_settings() const { return {}; }
+  virtual StatedKeypoints stated_keypoints(std::span<const std::string> /*class_names*/) const { return {}; }
   // Whether the user listed the splits in a file, in which case a missing one is an error.
   virtual bool is_described() const { return false; }
   // Whether the validation images are to be taken from the training images.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "common/folders.h"
 #include "common/text.h"
@@ -12,8 +13,8 @@ namespace {
 
 // Their values are read elsewhere, or describe the data set to other programs.
 constexpr auto kDataKeys =
-    std::to_array<std::string_view>({"path", "names", "nc", "kpt_shape", "kpt_names", "flip_idx", "channels",
-                                     "pixel_range", "download", "roboflow", "info", "metadata"});
+    std::to_array<std::string_view>({"path", "names", "nc", "kpt_shape", "kpt_names", "kpt_oks_sigmas", "flip_idx",
+                                     "channels", "pixel_range", "download", "roboflow", "info", "metadata"});
 // Other trainers have these settings.
 constexpr auto kForeignSettings =
     std::to_array<std::string_view>({"augment", "auto_augment", "erasing", "crop_fraction", "class_weights"});
@@ -81,6 +82,35 @@ PixelRange read_limits(const Yaml& pair) {
   return range;
 }
 
+std::span<const Yaml> list_under(const Yaml& yaml, std::string_view key, std::string_view example, std::string& place) {
+  const Yaml* value = yaml.find(key);
+  if (value == nullptr) return {};
+  if (!value->is_list())
+    value->fail("{0} must be a list with an entry for each keypoint, as in {0}: {1}.", key, example);
+  place = value->where();
+  return value->items();
+}
+
+std::vector<std::string> keypoint_names_in(const Yaml& list) {
+  if (!list.is_list()) list.fail("kpt_names must list the keypoints' names, or give such a list for each class.");
+  std::vector<std::string> names;
+  for (const Yaml& name : list.items()) names.push_back(name.text());
+  return names;
+}
+
+// Ultralytics gives a list for each class, under its index.
+KeypointOrder read_keypoint_names(const Yaml& value, std::span<const std::string> class_names) {
+  if (!value.is_map()) return {.shared = keypoint_names_in(value)};
+  KeypointOrder order;
+  for (const Yaml& key : value.keys()) {
+    const int64_t id = parse_integer(key.text()).value_or(-1);
+    const std::string& name = id >= 0 && id < std::ssize(class_names) ? class_names[id] : key.text();
+    order.of_class[name] = keypoint_names_in(value.at(key.text()));
+  }
+  if (order.of_class.size() == 1) order.shared = order.of_class.begin()->second;
+  return order;
+}
+
 }  // namespace
 
 Problem problem_at(const Yaml& value, const std::string& message) {
@@ -108,8 +138,29 @@ KeypointShape read_keypoint_shape(const Yaml& yaml) {
   KeypointShape shape;
   if (value->is_list() && value->items().size() == 2)
     shape = {value->items()[0].integer(), value->items()[1].integer()};
-  if (!shape.is_valid()) value->fail("kpt_shape must be [keypoints, 2] or [keypoints, 3], as in kpt_shape: [17, 3].");
+  if (!is_valid(shape)) value->fail("kpt_shape must be [keypoints, 2] or [keypoints, 3], as in kpt_shape: [17, 3].");
   return shape;
+}
+
+StatedKeypoints read_stated_keypoints(const Yaml& yaml, std::span<const std::string> class_names) {
+  StatedKeypoints stated{.shape = read_keypoint_shape(yaml)};
+  if (stated.shape.count > 0) stated.shape_place = yaml.at("kpt_shape").where();
+  for (const Yaml& entry : list_under(yaml, "flip_idx", "[0, 2, 1]", stated.flip_place)) {
+    const std::optional<double> place = entry.is_scalar() ? parse_number(trim(entry.text())) : std::nullopt;
+    if (!place || *place != std::floor(*place) || std::abs(*place) > 1e9)
+      entry.fail("flip_idx must be a permutation of the keypoints' indices, but this entry is no whole number.");
+    stated.flip_index.push_back(static_cast<int>(*place));
+  }
+  for (const Yaml& entry : list_under(yaml, "kpt_oks_sigmas", "[0.05, 0.1, 0.1]", stated.sigmas_place)) {
+    if (entry.number() < 1e-6 || entry.number() > 1e6)
+      entry.fail("kpt_oks_sigmas has {}, but each must be a positive share of an object's size.", entry.number());
+    stated.sigmas.push_back(static_cast<float>(entry.number()));
+  }
+  if (const Yaml* names = yaml.find("kpt_names")) {
+    stated.names = read_keypoint_names(*names, class_names);
+    stated.names_place = names->where();
+  }
+  return stated;
 }
 
 ImageSettings read_image_settings(const Yaml& yaml) {

@@ -19,6 +19,9 @@ std::vector<std::string> read_names(const Yaml& names);
 
 KeypointShape read_keypoint_shape(const Yaml& yaml);
 
+// `kpt_shape`, `flip_idx`, `kpt_oks_sigmas` and `kpt_names`.
+StatedKeypoints read_stated_keypoints(const Yaml& yaml, std::span<const std::string> class_names);
+
 // `channels` and `pixel_range`.
 ImageSettings read_image_settings(const Yaml& yaml);
 
