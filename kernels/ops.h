@@ -232,7 +232,11 @@ struct Update {
   float* workspace = nullptr;                // the largest MuonWorkspace of those (kernels/muon.h)
 };
 
-// Ops with headers of their own in kernels/: attention.h, anchor_free_head.h, top_k.h and render.h.
+// Ops with headers of their own in kernels/.
+struct AddBias;
+struct BiasGradient;
+struct MaskLoss;
+struct SemanticLoss;
 struct Attention;
 struct AttentionBackward;
 struct AssignCells;
@@ -249,7 +253,8 @@ using PointerToOneOf = std::variant<const Ops*...>;
 using Any = PointerToOneOf<ScaleImages, Add, Cast, Compare, BatchStatistics, NormAct, NormActBackward, Activate,
                            ActivateBackward, MaxPool, MaxPoolBackward, AveragePool, AveragePoolBackward, Upsample,
                            UpsampleBackward, Attention, AttentionBackward, AnchorLoss, AnchorDecode, RecordLoss,
-                           AssignCells, AnchorFreeLoss, AnchorFreeDecode, SelectTopK, Render, Update>;
+                           AssignCells, AnchorFreeLoss, AnchorFreeDecode, SelectTopK, Render, Update, AddBias,
+                           BiasGradient, MaskLoss, SemanticLoss>;
 
 }  // namespace yolamp::kernels::op
 

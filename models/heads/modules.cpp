@@ -5,6 +5,7 @@
 
 #include "models/heads/anchor_based.h"
 #include "models/heads/anchor_free.h"
+#include "models/heads/segment.h"
 
 namespace yolamp::models {
 namespace {
@@ -55,11 +56,21 @@ void build_oriented(const HeadCall& call) {
                            .extras = {.task = TaskKind::obb, .channels = 1, .as_yolo26 = kAsYolo26}});
 }
 
+template <bool kAsYolo26>
+void build_segment(const HeadCall& call) {
+  build_anchor_free(call, segment_options(call, kAsYolo26));
+}
+
 constexpr std::array kHeadModules{
     HeadModule{"Detect", build_detect, "DFL", TaskKind::detect, 2, "[nc, anchors], or [nc] for the anchor-free head"},
     HeadModule{"v10Detect", build_v10_detect, "DFL", TaskKind::detect, 1, "[nc] alone"},
     HeadModule{"OBB", build_oriented<false>, "DFL", TaskKind::obb, 2, "[nc, 1]"},
     HeadModule{"OBB26", build_oriented<true>, "DFL", TaskKind::obb, 2, "[nc, 1]"},
+    // A fourth argument is let through, since it marks YOLOv5's head, which has an error of its own.
+    HeadModule{"Segment", build_segment<false>, "DFL Proto ConvTranspose2d", TaskKind::segment, 4,
+               "[nc, prototypes, channels]"},
+    HeadModule{"Segment26", build_segment<true>, "DFL Proto26 ConvTranspose2d", TaskKind::segment, 3,
+               "[nc, prototypes, channels]"},
 };
 
 }  // namespace

@@ -65,13 +65,6 @@ size_t convolution_workspace(Backend& backend, const Graph& /*graph*/, const Sch
   return engine_of(backend, step).workspace_bytes();
 }
 
-StepCost convolution_cost(const StepCall& call) {
-  const kernels::ConvSpec& spec = *call.step.convolution;
-  const auto weights = static_cast<double>(spec.weights().elements());
-  const size_t weight_bytes = call.step.is_weight_gradient() ? 2 * sizeof(float) : size_of(spec.dtype);
-  return {2 * weights * static_cast<double>(spec.output().pixels()), weights * static_cast<double>(weight_bytes)};
-}
-
 // In the order of ConvPass.
 constexpr std::array kConvSteps{
     StepType{"conv_forward", run_conv_forward, convolution_workspace, convolution_cost},
@@ -117,14 +110,6 @@ void convolution_backward(Scheduler& plan, int node) {
   }
 }
 
-OnnxAttributes conv_attributes(const ConvGeometry& geometry) {
-  return {{"dilations", Integers(2, geometry.dilation)},
-          {"group", geometry.groups},
-          {"kernel_shape", Integers(2, geometry.kernel)},
-          {"pads", Integers(4, geometry.padding)},
-          {"strides", Integers(2, geometry.stride)}};
-}
-
 // A pointwise, a dense and a depthwise convolution, around a number of channels that needs padding.
 Value convolution_case(const Scope& scope, Value x) {
   const int channels = scope.channels(x);
@@ -149,6 +134,21 @@ Value convolution(const Scope& scope, Value x, const ConvOptions& options, bool 
   weight.groups = options.groups;
   if (bias) add_parameter(scope, node, "bias", ParameterRole::bias);
   return add_node(scope, std::move(node));
+}
+
+StepCost convolution_cost(const StepCall& call) {
+  const kernels::ConvSpec& spec = *call.step.convolution;
+  const auto weights = static_cast<double>(spec.weights().elements());
+  const size_t weight_bytes = call.step.is_weight_gradient() ? 2 * sizeof(float) : size_of(spec.dtype);
+  return {2 * weights * static_cast<double>(spec.output().pixels()), weights * static_cast<double>(weight_bytes)};
+}
+
+OnnxAttributes conv_attributes(const ConvGeometry& geometry) {
+  return {{"dilations", Integers(2, geometry.dilation)},
+          {"group", geometry.groups},
+          {"kernel_shape", Integers(2, geometry.kernel)},
+          {"pads", Integers(4, geometry.padding)},
+          {"strides", Integers(2, geometry.stride)}};
 }
 
 Value linear(const Scope& scope, Value x, int channels) { return convolution(scope, x, {.channels = channels}, true); }

@@ -1,7 +1,9 @@
 #pragma once
 
 #include "kernels/convolution.h"
+#include "models/export/onnx/model.h"
 #include "models/ops/ops.h"
+#include "models/plan/schedule.h"
 
 // What the ops that follow a convolution, and fold into it on export, need of it. A convolution's attributes are a
 // kernels::ConvGeometry.
@@ -14,6 +16,10 @@ struct ConvWeights {
 // Leaves the activation and the residual in `options` to the caller.
 Value convolution(const Scope& scope, Value x, const ConvOptions& options, bool bias);
 
+// StepType::extra_cost for a step that runs a pass of a convolution.
+StepCost convolution_cost(const StepCall& call);
+
+OnnxAttributes conv_attributes(const kernels::ConvGeometry& geometry);
 // Writes the convolution `node` with these weights in place of its own.
 std::string write_convolution(OnnxGraph& out, int node, ConvWeights weights);
 // Fills in all of `options` that the attributes of an ONNX Conv tell.

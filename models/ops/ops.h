@@ -33,6 +33,8 @@ Value conv_bn_act(const Scope& scope, Value x, const ConvOptions& options);
 Value branch_sum(const Scope& scope, Value x, ConvOptions options, const Branch& large, const Branch& small);
 // A 1x1 convolution with a bias, and nothing after it.
 Value linear(const Scope& scope, Value x, int channels);
+// Doubles the height and the width with a 2x2 kernel and a bias, and keeps the channels.
+Value transposed_convolution(const Scope& scope, Value x);
 Value concat(const Scope& scope, std::span<const Value> values);
 // Takes one run of the channels of `x`. Either every channel must be taken, or a later op must read the whole of `x`.
 Value slice(const Scope& scope, Value x, int run);
@@ -45,6 +47,8 @@ Value max_pool(const Scope& scope, Value x, int kernel, int stride = 1);
 // Has a stride of 1 and no padding, so the map shrinks by kernel - 1.
 Value average_pool(const Scope& scope, Value x, int kernel);
 Value upsample(const Scope& scope, Value x, int factor);
+// Adds the upsampled `coarse` to `fine`, which has the same runs of channels.
+Value add_upsampled(const Scope& scope, Value fine, Value coarse, int factor);
 
 extern const OpType image_op;
 extern const OpType convolution_op;
@@ -56,9 +60,20 @@ extern const OpType attention_op;
 extern const OpType max_pool_op;
 extern const OpType average_pool_op;
 extern const OpType upsample_op;
+extern const OpType add_upsampled_op;
+extern const OpType transposed_convolution_op;
 
-// Every op that follows the image.
-inline constexpr std::array kOpTypes{&convolution_op, &norm_act_op, &branch_sum_op,   &concat_op,  &slice_op,
-                                     &attention_op,   &max_pool_op, &average_pool_op, &upsample_op};
+// Every op that follows the image. norm_act_op reads any ONNX Add as a residual, so add_upsampled_op comes before it.
+inline constexpr std::array kOpTypes{&convolution_op,
+                                     &add_upsampled_op,
+                                     &norm_act_op,
+                                     &branch_sum_op,
+                                     &concat_op,
+                                     &slice_op,
+                                     &attention_op,
+                                     &max_pool_op,
+                                     &average_pool_op,
+                                     &upsample_op,
+                                     &transposed_convolution_op};
 
 }  // namespace yolamp::models

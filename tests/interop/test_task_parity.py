@@ -15,6 +15,7 @@ from ultralytics.utils import ASSETS
 FOLDERS = {"yolov8": "v8", "yolo11": "11", "yolo26": "26"}
 TASKS = [
     "obb",
+    "seg",
 ]
 # Each model with the keypoints that it is built for.
 CASES = [

@@ -1,3 +1,6 @@
+#include <algorithm>
+
+#include "kernels/bias.h"
 #include "kernels/gpu/ops/reduce.cuh"
 
 namespace yolamp::kernels::gpu {
@@ -71,6 +74,15 @@ __global__ void finish_channel_sums(const float* partials, int strips, int chann
   if (threadIdx.y == 0) sums[own_column()] += total;
 }
 
+// `workspace` has room for each of the grid's strips.
+void add_channel_sums(Stream& stream, const Grid& grid, const Tensor& tensor, float* workspace, float* sums) {
+  require_alike({tensor});
+  with_type(tensor.dtype, [&]<class T>(T) {
+    launch(stream, "sum_channels", sum_channels<T>, grid, view<T>(tensor), extent_of(tensor), workspace);
+  });
+  add_strips(stream, workspace, static_cast<int>(grid.blocks.y), tensor.shape.c, sums);
+}
+
 }  // namespace
 
 template <>
@@ -103,6 +115,22 @@ void enqueue(Stream& stream, const op::Cast& op) {
   });
 }
 
+template <>
+void enqueue(Stream& stream, const op::AddBias& op) {
+  require_alike({op.tensor});
+  with_type(op.tensor.dtype, [&]<class T>(T) {
+    launch(stream, "shift_channels", shift_channels<T>, pixel_grid(stream, op.tensor), view<T>(op.tensor), op.bias,
+           extent_of(op.tensor));
+  });
+}
+
+template <>
+void enqueue(Stream& stream, const op::BiasGradient& op) {
+  Grid grid = pixel_grid(stream, op.grad_output, kReduceBlocks);
+  grid.blocks.y = std::min(grid.blocks.y, unsigned{op::BiasGradient::kMaxStrips});
+  add_channel_sums(stream, grid, op.grad_output, op.workspace, op.grad_bias);
+}
+
 void add_to_floats(Stream& stream, const void* values, DType dtype, int64_t count, float* sums) {
   require_that(count % kChannelAlignment == 0, "a sum is of whole packs");
   with_type(dtype, [&]<class T>(T) {
@@ -120,18 +148,9 @@ size_t bias_workspace_bytes(const Stream& stream, const ConvSpec& spec) {
 void apply_bias(Stream& stream, const ConvSpec& spec, const ConvOperands& operands) {
   if (!spec.bias || spec.pass == ConvPass::input_gradient) return;
   const Tensor output = Tensor::packed(operands.output, spec.dtype, spec.output());
-  require_alike({output});
-  with_type(spec.dtype, [&]<class T>(T) {
-    if (spec.pass == ConvPass::forward) {
-      launch(stream, "shift_channels", shift_channels<T>, pixel_grid(stream, output), view<T>(output), operands.bias,
-             extent_of(output));
-      return;
-    }
-    const Grid grid = pixel_grid(stream, output, kReduceBlocks);
-    auto* partials = static_cast<float*>(operands.workspace);
-    launch(stream, "sum_channels", sum_channels<T>, grid, view<T>(output), extent_of(output), partials);
-    add_strips(stream, partials, static_cast<int>(grid.blocks.y), spec.output_channels, operands.bias);
-  });
+  if (spec.pass == ConvPass::forward) return enqueue(stream, op::AddBias{output, operands.bias});
+  add_channel_sums(stream, pixel_grid(stream, output, kReduceBlocks), output, static_cast<float*>(operands.workspace),
+                   operands.bias);
 }
 
 void add_strips(Stream& stream, const float* partials, int strips, int count, float* sums) {
