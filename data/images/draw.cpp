@@ -19,15 +19,54 @@ cv::Scalar class_colour(int class_id) {
           static_cast<double>((class_id * 201 + 255) % 256)};
 }
 
-void draw_target(cv::Mat& tile, const kernels::Target& target, const std::string& name) {
-  const auto width = static_cast<float>(tile.cols);
-  const auto height = static_cast<float>(tile.rows);
-  const Box box =
-      Box::from_centre(target.box.x * width, target.box.y * height, target.box.w * width, target.box.h * height);
-  const cv::Point corner(cvRound(box.x1), cvRound(box.y1));
-  const cv::Scalar colour = class_colour(target.class_id);
-  cv::rectangle(tile, corner, {cvRound(box.x2), cvRound(box.y2)}, colour);
-  cv::putText(tile, name, corner + cv::Point(2, 11), cv::FONT_HERSHEY_SIMPLEX, 0.35, colour, 1, cv::LINE_AA);
+// An oriented box may reach far outside the image, and OpenCV's fixed-point coordinates must not overflow.
+cv::Point pixel_near(Point point) {
+  constexpr float kFarthest = 1 << 20;
+  return {cvRound(std::clamp(point.x, -kFarthest, kFarthest)), cvRound(std::clamp(point.y, -kFarthest, kFarthest))};
+}
+
+std::vector<cv::Point> pixels_near(std::span<const Point> points) {
+  std::vector<cv::Point> pixels(points.size());
+  std::ranges::transform(points, pixels.begin(), pixel_near);
+  return pixels;
+}
+
+// Tints the pixels of a mask, and looks at none outside its box.
+void draw_mask(cv::Mat& picture, const Figure& figure, const cv::Scalar& colour) {
+  constexpr double kOpacity = 0.4;
+  std::vector<std::vector<cv::Point>> outlines;
+  cv::Rect bounds;
+  for (const std::vector<Point>& outline : figure.outlines)
+    bounds |= cv::boundingRect(outlines.emplace_back(pixels_near(outline)));
+  bounds &= cv::Rect({}, picture.size());
+  if (bounds.empty()) return;
+  cv::Mat part = picture(bounds);
+  cv::Mat filled = part.clone();
+  cv::fillPoly(filled, outlines, colour, cv::LINE_8, 0, -bounds.tl());
+  cv::addWeighted(filled, kOpacity, part, 1 - kOpacity, 0, part);
+}
+
+void draw_lines(cv::Mat& picture, const Figure& figure, const cv::Scalar& colour, int thickness) {
+  if (figure.corners.empty()) {
+    const Box& box = figure.box;
+    cv::rectangle(picture, pixel_near({box.x1, box.y1}), pixel_near({box.x2, box.y2}), colour, thickness);
+  } else {
+    cv::polylines(picture, pixels_near(figure.corners), true, colour, thickness, cv::LINE_AA);
+  }
+  for (const auto& [from, to] : figure.limbs)
+    cv::line(picture, pixel_near(from), pixel_near(to), colour, thickness, cv::LINE_AA);
+  for (const Point& keypoint : figure.keypoints) {
+    cv::circle(picture, pixel_near(keypoint), thickness + 2, cv::Scalar::all(255), cv::FILLED, cv::LINE_AA);
+    cv::circle(picture, pixel_near(keypoint), thickness + 1, colour, cv::FILLED, cv::LINE_AA);
+  }
+}
+
+void draw_target(cv::Mat& tile, const Figure& figure, const std::string& name) {
+  const cv::Scalar colour = class_colour(figure.class_id);
+  draw_mask(tile, figure, colour);
+  draw_lines(tile, figure, colour, 1);
+  cv::putText(tile, name, pixel_near(figure.top_corner()) + cv::Point(2, 11), cv::FONT_HERSHEY_SIMPLEX, 0.35, colour, 1,
+              cv::LINE_AA);
 }
 
 // OpenCV's fonts have only ASCII. Western accents are dropped, and a name in another script is replaced by its class
@@ -70,7 +109,7 @@ Image picture_in(const Batch& batch, int slot) {
   return to_rgb(std::move(image));
 }
 
-std::string batch_picture(const Batch& batch, std::span<const std::string> names) {
+std::string batch_picture(const Batch& batch, const TargetFigures& figures, std::span<const std::string> names) {
   constexpr int kColumns = 4;
   constexpr int kTileSide = 400;
   constexpr int kGap = 4;
@@ -84,10 +123,8 @@ std::string batch_picture(const Batch& batch, std::span<const std::string> names
     cv::Mat tile =
         sheet({i % kColumns * (size.width + kGap), i / kColumns * (size.height + kGap), size.width, size.height});
     cv::cvtColor(as_mat(image), tile, cv::COLOR_RGB2BGR);
-    for (int row = batch.target_offsets[i]; row < batch.target_offsets[i + 1]; ++row) {
-      const kernels::Target& target = batch.targets[row];
-      draw_target(tile, target, drawable(names[target.class_id], target.class_id));
-    }
+    for (const Figure& figure : figures(batch, i, size))
+      draw_target(tile, figure, drawable(names[figure.class_id], figure.class_id));
   }
   std::vector<uint8_t> bytes;
   require(cv::imencode(".jpg", sheet, bytes), "a picture can be encoded");
@@ -108,24 +145,24 @@ std::string thumbnail(Image image, int long_side) {
   return {bytes.begin(), bytes.end()};
 }
 
-void draw_detections(Image& image, std::span<const Detection> detections, std::span<const std::string> names,
-                     const DrawOptions& options) {
+void draw_figures(Image& image, std::span<const Figure> figures, std::span<const std::string> names,
+                  const DrawOptions& options) {
   keep_opencv_serial();
   image = to_rgb(std::move(image));
   cv::Mat rgb = as_mat(image);
   const int thickness = options.thickness > 0 ? options.thickness : std::max(1, (rgb.cols + rgb.rows) / 550);
-  // The most confident detections are drawn last, so that they are on top.
-  for (const Detection& detection : std::views::reverse(detections)) {
-    const Box& box = detection.box;
-    const int class_id = detection.class_id;
-    const cv::Scalar bgr = class_colour(class_id);
-    const cv::Scalar colour(bgr[2], bgr[1], bgr[0]);
-    const cv::Point corner(cvRound(box.x1), cvRound(box.y1));
-    cv::rectangle(rgb, corner, {cvRound(box.x2), cvRound(box.y2)}, colour, thickness);
+  const auto colour_of = [](const Figure& figure) {
+    const cv::Scalar bgr = class_colour(figure.class_id);
+    return cv::Scalar(bgr[2], bgr[1], bgr[0]);
+  };
+  // The most confident figures are drawn last, so that they are on top. No mask tints a line or a name.
+  for (const Figure& figure : std::views::reverse(figures)) draw_mask(rgb, figure, colour_of(figure));
+  for (const Figure& figure : std::views::reverse(figures)) {
+    draw_lines(rgb, figure, colour_of(figure), thickness);
     if (!options.names) continue;
-    const std::string name = drawable(names[class_id], class_id);
-    draw_label(rgb, options.confidences ? fmt::format("{} {:.2f}", name, detection.confidence) : name, corner, colour,
-               thickness);
+    const std::string name = drawable(names[figure.class_id], figure.class_id);
+    draw_label(rgb, options.confidences ? fmt::format("{} {:.2f}", name, figure.confidence) : name,
+               pixel_near(figure.top_corner()), colour_of(figure), thickness);
   }
 }
 
@@ -141,6 +178,30 @@ Image crop(const Image& image, const Box& box) {
     std::copy_n(&image.pixels[channels * ((top + y) * image.size.width + left)], row_bytes,
                 &part.pixels[y * row_bytes]);
   }
+  return part;
+}
+
+Image crop(const Image& image, const RotatedBox& box) {
+  keep_opencv_serial();
+  // Only the pixels around the box are handed to OpenCV, which warps nothing with a longer side than this.
+  constexpr int kLongestSide = 32'000;
+  const cv::Rect around = cv::boundingRect(pixels_near(box.corners())) + cv::Size(2, 2) - cv::Point(1, 1);
+  const cv::Rect shown = around & cv::Rect(0, 0, image.size.width, image.size.height);
+  const auto side = [&](float length) {
+    return std::max(1, cvRound(std::min<double>(length, std::hypot(image.size.width, image.size.height))));
+  };
+  const Size size{side(box.width), side(box.height)};
+  if (shown.empty() || std::max({shown.width, shown.height, size.width, size.height}) > kLongestSide)
+    return crop(image, Box::from_centre(box.centre.x, box.centre.y, shown.width, shown.height));
+  const double cos = std::cos(box.angle);
+  const double sin = std::sin(box.angle);
+  const double x = (size.width - 1) / 2.0;
+  const double y = (size.height - 1) / 2.0;
+  const cv::Matx23d to_image(cos, -sin, box.centre.x - 0.5 - shown.x - x * cos + y * sin, sin, cos,
+                             box.centre.y - 0.5 - shown.y - x * sin - y * cos);
+  Image part(size, image.channels);
+  cv::warpAffine(as_mat(image)(shown), as_mat(part), to_image, {size.width, size.height},
+                 cv::INTER_LINEAR | cv::WARP_INVERSE_MAP);
   return part;
 }
 

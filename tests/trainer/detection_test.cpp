@@ -19,8 +19,7 @@ std::vector<std::vector<Detection>> find_red(const models::Input& input,
       box = {std::min<float>(box.x1, x), std::min<float>(box.y1, y), std::max<float>(box.x2, x + 1),
              std::max<float>(box.y2, y + 1)};
     }
-    Detection detection{box, 0, 0.75F};
-    tasks::detection_task().move_into_image(detection, image.placement, image.size);
+    const Detection detection{image.placement.to_image(box).clipped(image.size.width, image.size.height), 0, 0.75F};
     detections.push_back(box.x2 > 0 ? std::vector{detection} : std::vector<Detection>{});
   }
   return detections;

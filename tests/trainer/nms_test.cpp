@@ -27,7 +27,8 @@ std::vector<Detection> detect_in(std::vector<float> rows, int classes, const tas
       Tensor::packed(rows.data(), DType::f32, {1, 1, static_cast<int>(rows.size()) / width, width});
   std::vector<Detection> detections;
   inference::TopK(*backend, options).fetch(predictions, [&](inference::TopK::Lists lists) {
-    detections = tasks::non_max_suppression(std::move(lists.at(0)), classes, options);
+    for (const kernels::BoxCandidate& kept : tasks::non_max_suppression(std::move(lists.at(0)), classes, options))
+      detections.push_back({tasks::box_of(kept), kept.class_id, kept.score});
   });
   return detections;
 }

@@ -9,7 +9,11 @@ namespace yolamp::testing {
 // Matches one image's boxes, and adds them to `scorer`.
 inline void add_image(evaluation::Scorer& scorer, int image, std::span<const Detection> detections,
                       std::span<const Annotation> truth) {
-  scorer.add(evaluation::match_detections(tasks::detection_task(), image, detections, truth), truth);
+  const tasks::Metric& metric = tasks::detection_task().boxes;
+  const data::LabelledImage labelled{.annotations = {truth.begin(), truth.end()}};
+  scorer.add(evaluation::match_detections(image, detections, truth, metric.truth_of(labelled, {}),
+                                          metric.detections_per_class),
+             truth);
 }
 
 }  // namespace yolamp::testing

@@ -69,6 +69,7 @@ inference::PredictorOptions read_predictor_options(const options::OptionValues& 
                                                    const InputSpec& input) {
   tasks::NmsOptions nms = options::read_nms(values, tasks::detection_nms(model.graph));
   nms.wanted = options::read_classes(values, model.weights.names);
+  nms.keep_empty_masks = false;
   if (!input.is_tiled()) return {.nms = nms};
   tasks::NmsOptions merged = nms;
   // The default limit suits one tile, and would cut a large image's detections short.
@@ -99,6 +100,7 @@ Output detect(const options::OptionValues& values, const PrintOutput& print) {
   const std::vector<std::string>& names = checked.model().weights.names;
 
   const InputSpec input = options::read_input_for(values, checked.model());
+  tasks::require_tiles_suit(graph.head.task, input);
   int batch_size = options::read_batch_size(values);
   if (videos == 0 && !input.is_tiled()) batch_size = std::min(batch_size, static_cast<int>(sources.size()));
   // Each worker holds a whole image, which may be huge if it is worth tiling.

@@ -68,19 +68,22 @@ fs::path results_file(const options::OptionValues& values) {
   return file;
 }
 
-Json json_of(const evaluation::Scores& scores) {
-  return {{"map50", scores.map50},   {"map50_95", scores.map50_95}, {"precision", scores.precision},
-          {"recall", scores.recall}, {"images", scores.images},     {"boxes", scores.boxes}};
+Json json_of(const evaluation::Scores& scores, std::string_view second) {
+  Json json{{"map50", scores.map50},   {"map50_95", scores.map50_95}, {"precision", scores.precision},
+            {"recall", scores.recall}, {"images", scores.images},     {"boxes", scores.boxes}};
+  evaluation::add_second_maps(second, scores, json);
+  return json;
 }
 
-Output output_of(const evaluation::Metrics& metrics, std::span<const std::string> names, const fs::path& results) {
-  Json json = json_of(metrics.all);
+Output output_of(const evaluation::Metrics& metrics, std::span<const std::string> names, std::string_view second,
+                 const fs::path& results) {
+  Json json = json_of(metrics.all, second);
   if (!results.empty()) json["predictions"] = results.string();
   json["classes"] = Json::array();
   for (size_t i = 0; i < metrics.classes.size(); ++i) {
-    json["classes"].emplace_back(Json{{"class", i}, {"name", names[i]}}).update(json_of(metrics.classes[i]));
+    json["classes"].emplace_back(Json{{"class", i}, {"name", names[i]}}).update(json_of(metrics.classes[i], second));
   }
-  return {evaluation::metrics_table(metrics, names) + "\n", json_text(json)};
+  return {evaluation::metrics_table(metrics, names, second) + "\n", json_text(json)};
 }
 
 Output val(const options::OptionValues& values) {
@@ -92,10 +95,13 @@ Output val(const options::OptionValues& values) {
   amp::CheckedModel checked(options::read_checked_model_options(values));
   const models::Model& model = checked.model();
   const InputSpec input = options::read_input_for(values, model);
+  const TaskSpec& task = model.graph.head.task;
+  tasks::require_tiles_suit(task, input);
   inference::PredictorOptions predicting{.nms = options::read_nms(values, tasks::validation_nms(model.graph)),
                                          .single_class = values.flag("single_cls")};
 
   data::DatasetOptions reading = options::read_dataset_options(values).for_weights(input);
+  reading.task = task;
   reading.train = split_index == 0;
   reading.val = split_index == 1;
   reading.test = split_index == 2;
@@ -107,6 +113,7 @@ Output val(const options::OptionValues& values) {
     predicting.class_ids = evaluation::match_and_log_classes(model, reading.data, dataset.names, split);
   evaluation::ValidationOptions scoring{
       .classes = static_cast<int>(dataset.names.size()),
+      .keypoints = dataset.keypoints,
       .images_at_once = checked.images_at_once(input, std::min(batch_size, data::samples_per_epoch(split, input)))};
   const DType precision = checked.choose_precision(options::read_amp_mode_or_half(values),
                                                    step::batch_shape(input, scoring.images_at_once));
@@ -123,6 +130,8 @@ Output val(const options::OptionValues& values) {
             name_of(precision));
   inference::Predictor predictor = checked.make_predictor(precision, predicting);
   data::Loader loader(split, {.input = input,
+                              .task = task,
+                              .keypoints = dataset.keypoints,
                               .stride = model.graph.max_stride(),
                               .batch_size = batch_size,
                               .workers = options::read_workers(values)});
@@ -137,7 +146,7 @@ Output val(const options::OptionValues& values) {
     results->write(file);
     log::info("COCO results are in {}.", file.string());
   }
-  return output_of(validation.metrics, dataset.names, file);
+  return output_of(validation.metrics, dataset.names, predictor.task().second_name(), file);
 }
 
 }  // namespace

@@ -13,7 +13,7 @@ namespace yolamp::evaluation {
 namespace fs = std::filesystem;
 
 CocoResults::CocoResults(const tasks::Task& task, const data::Split& split, std::vector<std::string> category_ids)
-    : task_(task), image_ids_(split.size()), category_ids_(std::move(category_ids)), detections_(split.size()) {
+    : task_(task), image_ids_(split.size()), category_ids_(std::move(category_ids)), entries_(split.size()) {
   std::ranges::transform(split, image_ids_.begin(), data::image_id_of);
   std::set<std::string_view> seen;
   const auto repeated =
@@ -25,23 +25,26 @@ CocoResults::CocoResults(const tasks::Task& task, const data::Split& split, std:
 }
 
 void CocoResults::set(int image, std::span<const Detection> detections) {
-  detections_[image].assign(detections.begin(), detections.end());
+  std::string& text = entries_[image];
+  text.clear();
+  for (const Detection& detection : detections) {
+    const int class_id = detection.class_id;
+    const std::string category = category_ids_.empty() ? std::to_string(class_id) : category_ids_[class_id];
+    if (category.empty()) continue;
+    // Every digit is kept: rounded confidences would tie, and so rank differently from how they were scored.
+    text += fmt::format(R"({}{{"image_id":{},"category_id":{},{},"score":{}}})", text.empty() ? "" : ",\n",
+                        image_ids_[image], category, task_.coco_fields(detection), detection.confidence);
+  }
+  text.shrink_to_fit();
 }
 
 void CocoResults::write(const fs::path& file) const {
-  std::string text = "[";
-  for (size_t image = 0; image < detections_.size(); ++image) {
-    for (const Detection& detection : detections_[image]) {
-      const int class_id = detection.class_id;
-      const std::string category = category_ids_.empty() ? std::to_string(class_id) : category_ids_[class_id];
-      if (category.empty()) continue;
-      // Every digit is kept: rounded confidences would tie, and so rank differently from how they were scored.
-      text += fmt::format(R"({}{{"image_id":{},"category_id":{},{},"score":{}}})", text.size() > 1 ? ",\n" : "\n",
-                          image_ids_[image], category, task_.coco_fields(detection), detection.confidence);
-    }
+  std::vector<std::string_view> pieces{"["};
+  for (const std::string& text : entries_) {
+    if (!text.empty()) pieces.insert(pieces.end(), {pieces.size() > 1 ? ",\n" : "\n", text});
   }
-  text += "\n]\n";
-  write_atomically(file, text);
+  pieces.emplace_back("\n]\n");
+  write_atomically(file, pieces);
 }
 
 void require_replaceable_results(const fs::path& file) {

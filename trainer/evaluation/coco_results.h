@@ -20,7 +20,7 @@ class CocoResults {
  private:
   const tasks::Task& task_;
   std::vector<std::string> image_ids_, category_ids_;  // as JSON text
-  std::vector<std::vector<Detection>> detections_;
+  std::vector<std::string> entries_;                   // by image; as text, masks take a quarter of the memory
 };
 
 // Throws a usage error if `file` holds something other than such a list, such as the annotations.

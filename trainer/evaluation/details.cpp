@@ -5,6 +5,8 @@
 #include <map>
 #include <numeric>
 
+#include "trainer/tasks/mask_runs.h"
+
 namespace yolamp::evaluation {
 namespace {
 
@@ -66,6 +68,23 @@ std::vector<int> example_images(size_t images) {
   std::vector<int> indices(count);
   for (size_t i = 0; i < count; ++i) indices[i] = static_cast<int>(i * images / count);
   return indices;
+}
+
+void keep_if_example(int image, std::span<const Detection> detections, size_t images, ValidationDetails& details) {
+  constexpr size_t kMostDetections = 100;
+  constexpr int kMaskSide = 200;
+  if (!std::ranges::binary_search(example_images(images), image)) return;
+  size_t numbers_left = 5000;
+  for (const Detection& detection : detections.first(std::min(kMostDetections, detections.size()))) {
+    Detection kept{detection.box, detection.class_id, detection.confidence, detection.rotated};
+    RunLengthMask mask = tasks::shrunk(detection.mask, kMaskSide);
+    if (const size_t numbers = mask.runs.size() + 3 * detection.keypoints.size(); numbers <= numbers_left) {
+      numbers_left -= numbers;
+      kept.mask = std::move(mask);
+      kept.keypoints = detection.keypoints;
+    }
+    details.examples.push_back({image, std::move(kept)});
+  }
 }
 
 }  // namespace yolamp::evaluation

@@ -52,4 +52,8 @@ void tabulate_confusions(std::span<const Outcome> ranked, std::span<const int> b
 // A few indices, spread over a split of `images`.
 std::vector<int> example_images(size_t images);
 
+// If the image is one of those, adds its first detections to the examples. Masks become coarser, and the least
+// confident detections lose their masks or keypoints if those would take too much room.
+void keep_if_example(int image, std::span<const Detection> detections, size_t images, ValidationDetails& details);
+
 }  // namespace yolamp::evaluation

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <nlohmann/json_fwd.hpp>
 #include <span>
 #include <string>
 #include <vector>
@@ -9,6 +10,13 @@
 
 namespace yolamp::evaluation {
 
+// The scores of the masks or the keypoints. They are 0 for a task that has neither.
+struct SecondScores {
+  double precision = 0, recall = 0, map50 = 0, map50_95 = 0;
+
+  bool operator==(const SecondScores&) const = default;
+};
+
 struct Scores {
   int images = 0;
   int boxes = 0;
@@ -16,6 +24,7 @@ struct Scores {
   double recall = 0;
   double map50 = 0;
   double map50_95 = 0;
+  SecondScores second;
 };
 
 struct Metrics {
@@ -29,10 +38,18 @@ constexpr auto kBestByNames = std::to_array<std::string_view>({"fitness", "map50
 
 inline std::string_view best_by_name(BestBy best_by) { return kBestByNames.at(static_cast<size_t>(best_by)); }
 
-// The one number by which the best epoch is chosen, and --patience counts.
+// The one number by which the best epoch is chosen, and --patience counts. As in Ultralytics, it is the sum for the
+// boxes and the second metric.
 double fitness(const Scores& scores, const tasks::TrainingPolicy& policy, BestBy best_by = BestBy::fitness);
 
-// Has one line for all classes, then one for each class that has boxes.
-std::string metrics_table(const Metrics& metrics, std::span<const std::string> names);
+// Has one line for all classes, then one for each class that has boxes. `second` names the second metric, if any.
+std::string metrics_table(const Metrics& metrics, std::span<const std::string> names, std::string_view second);
+
+// The headings of the second metric's two mAPs, and their values below those, to end a table's line with. Each is empty
+// if `name` is.
+std::string second_headings(std::string_view name);
+std::string second_cells(std::string_view name, const Scores& scores);
+// Adds an object with those two under the key `name`, unless that is empty.
+void add_second_maps(std::string_view name, const Scores& scores, nlohmann::ordered_json& json);
 
 }  // namespace yolamp::evaluation

@@ -37,9 +37,9 @@ std::vector<tasks::WindowDetections> exchange_windows(kernels::Ranks& ranks,
 std::vector<tasks::WindowDetections> ScoringQueue::finish_waiting() {
   std::vector<tasks::WindowDetections> windows(waiting_.size());
   threads_.for_each(waiting_.size(), [&](size_t index) {
-    auto& [placement, candidates] = waiting_[index];
+    auto& [placement, outputs] = waiting_[index];
     const data::LabelledImage& image = split_[placement.image];
-    windows[index] = {placement, predictor_.finish(std::move(candidates), {placement, {image.width, image.height}})};
+    windows[index] = {placement, predictor_.finish(std::move(outputs), {placement, {image.width, image.height}})};
   });
   waiting_.clear();
   return windows;
@@ -50,7 +50,7 @@ void ScoringQueue::take(std::vector<tasks::WindowDetections> windows) {
     int index;
     std::vector<tasks::WindowDetections> windows;
     std::vector<Detection> detections;
-    std::vector<Outcome> outcomes;
+    std::vector<TaskScorer::Matches> matches;
   };
   std::vector<Image> images;
   for (tasks::WindowDetections& window : windows) {
@@ -60,11 +60,10 @@ void ScoringQueue::take(std::vector<tasks::WindowDetections> windows) {
   threads_.for_each(images.size(), [&](size_t index) {
     Image& image = images[index];
     image.detections = predictor_.merge(std::move(image.windows));
-    image.outcomes =
-        match_detections(predictor_.task(), image.index, image.detections, split_[image.index].annotations);
+    image.matches = scorer_.match(image.index, image.detections);
   });
   for (const Image& image : images) {
-    scorer_.add(image.outcomes, split_[image.index].annotations);
+    scorer_.add(image.matches);
     on_image_(image.index, image.detections);
   }
 }

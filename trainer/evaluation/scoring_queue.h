@@ -5,19 +5,19 @@
 
 #include "common/thread_pool.h"
 #include "data/dataset.h"
-#include "trainer/evaluation/scorer.h"
+#include "trainer/evaluation/task_scorer.h"
 #include "trainer/inference/predictor.h"
 
 namespace yolamp::evaluation {
 
-// Holds windows whose candidates have been downloaded, so that the host can score them while the device runs the next
+// Holds windows whose outputs have been downloaded, so that the host can score them while the device runs the next
 // batch. An image's windows come one after another, and the last one is the whole image.
 class ScoringQueue {
  public:
   using OnImage = std::function<void(int image, std::span<const Detection> detections)>;
 
   // The references must outlive this. Give `sharing` if an image's windows may be spread over several ranks.
-  ScoringQueue(const inference::Predictor& predictor, const data::Split& split, ThreadPool& threads, Scorer& scorer,
+  ScoringQueue(const inference::Predictor& predictor, const data::Split& split, ThreadPool& threads, TaskScorer& scorer,
                OnImage on_image, kernels::Ranks* sharing)
       : predictor_(predictor),
         split_(split),
@@ -26,8 +26,8 @@ class ScoringQueue {
         on_image_(std::move(on_image)),
         sharing_(sharing) {}
 
-  void add(const data::Placement& placement, std::vector<kernels::BoxCandidate> candidates) {
-    waiting_.push_back({placement, std::move(candidates)});
+  void add(const data::Placement& placement, tasks::ImageOutputs outputs) {
+    waiting_.push_back({placement, std::move(outputs)});
   }
   // Post-processes the waiting windows in parallel, and then hands on each complete image in the order that they came.
   void score();
@@ -35,9 +35,9 @@ class ScoringQueue {
   void end_batch();
 
  private:
-  struct Candidates {
+  struct Waiting {
     data::Placement placement;
-    std::vector<kernels::BoxCandidate> candidates;
+    tasks::ImageOutputs outputs;
   };
 
   std::vector<tasks::WindowDetections> finish_waiting();
@@ -46,10 +46,10 @@ class ScoringQueue {
   const inference::Predictor& predictor_;
   const data::Split& split_;
   ThreadPool& threads_;
-  Scorer& scorer_;
+  TaskScorer& scorer_;
   OnImage on_image_;
   kernels::Ranks* sharing_;
-  std::vector<Candidates> waiting_;
+  std::vector<Waiting> waiting_;
   std::vector<tasks::WindowDetections> unshared_;    // of this batch
   std::vector<tasks::WindowDetections> incomplete_;  // the windows so far of the current image
 };

@@ -10,14 +10,6 @@
 namespace yolamp::evaluation {
 namespace {
 
-// `detections` are most confident first.
-void keep_if_example(int image, std::span<const Detection> detections, size_t images, ValidationDetails& details) {
-  constexpr size_t kMostDetections = 100;
-  if (!std::ranges::binary_search(example_images(images), image)) return;
-  for (const Detection& detection : detections.first(std::min(kMostDetections, detections.size())))
-    details.examples.push_back({image, detection});
-}
-
 std::vector<ExampleDetection> joined_examples(kernels::Ranks& ranks, std::span<const ExampleDetection> mine) {
   std::vector<int> images;
   std::vector<Detection> detections;
@@ -32,7 +24,7 @@ std::vector<ExampleDetection> joined_examples(kernels::Ranks& ranks, std::span<c
   return all;
 }
 
-void merge_ranks(const distributed::DataParallel* parallel, Scorer& scorer, Validation& result) {
+void merge_ranks(const distributed::DataParallel* parallel, TaskScorer& scorer, Validation& result) {
   if (parallel == nullptr || parallel->ranks().size() == 1) return;
   scorer.merge(parallel->ranks());
   result.details.examples = joined_examples(parallel->ranks(), result.details.examples);
@@ -44,7 +36,7 @@ void merge_ranks(const distributed::DataParallel* parallel, Scorer& scorer, Vali
 Validation validate(inference::Predictor& predictor, const data::Split& split, data::Loader& loader,
                     ThreadPool& threads, const ValidationOptions& options) {
   const auto record = Buffer<kernels::LossRecord>::zeros(predictor.backend(), 1);
-  Scorer scorer(options.classes);
+  TaskScorer scorer(predictor.task(), split, options.keypoints, options.classes);
   Validation result;
   const auto on_image = [&](int image, std::span<const Detection> detections) {
     keep_if_example(image, detections, split.size(), result.details);
@@ -66,9 +58,9 @@ Validation validate(inference::Predictor& predictor, const data::Split& split, d
       predictor.start(part, loss);
       if (is_placeholder) continue;  // this rank has no images here, and only takes part in summing the loss
       queue.score();                 // the previous part is scored while the device runs this one
-      const bool finite = predictor.fetch([&](inference::TopK::Lists lists) {
+      const bool finite = predictor.fetch([&](std::vector<tasks::ImageOutputs> fetched) {
         queue.score();  // keeps the queue short however large the batch is
-        for (std::vector<kernels::BoxCandidate>& candidates : lists) queue.add(*placement++, std::move(candidates));
+        for (tasks::ImageOutputs& outputs : fetched) queue.add(*placement++, std::move(outputs));
       });
       result.finite = result.finite && finite;
     }

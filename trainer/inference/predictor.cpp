@@ -1,5 +1,6 @@
 #include "trainer/inference/predictor.h"
 
+#include "common/finite.h"
 #include "common/log.h"
 
 namespace yolamp::inference {
@@ -13,6 +14,24 @@ tasks::NmsOptions top_k_options(const PredictorOptions& options) {
   nms.wanted.clear();
   for (const int id : options.class_ids) nms.wanted.push_back(id >= 0);
   return nms;
+}
+
+// An image's extras and prototypes take megabytes, so they are passed on whenever this much has been downloaded.
+constexpr size_t kMostWaitingBytes = size_t{24} << 20;
+
+std::vector<float> download_image(Backend& backend, const Tensor& tensor, int image) {
+  require(tensor.is_packed(), "a schedule's outputs are packed");
+  std::vector<float> values(tensor.shape.elements() / tensor.shape.n);
+  const size_t bytes = values.size() * size_of(tensor.dtype);
+  const std::byte* source = static_cast<const std::byte*>(tensor.data) + image * bytes;
+  if (tensor.dtype == DType::f32) {
+    backend.download(values.data(), source, bytes);
+  } else {
+    std::vector<std::byte> narrow(bytes);
+    backend.download(narrow.data(), source, bytes);
+    to_floats(tensor.dtype, narrow.data(), values);
+  }
+  return values;
 }
 
 }  // namespace
@@ -34,9 +53,9 @@ std::vector<std::vector<Detection>> Predictor::predict(const models::Input& inpu
   require_finite([&] {
     detections.clear();
     start(input);
-    return fetch([&](TopK::Lists lists) {
-      for (std::vector<kernels::BoxCandidate>& candidates : lists)
-        detections.push_back(finish(std::move(candidates), images[detections.size()]));
+    return fetch([&](std::vector<tasks::ImageOutputs> fetched) {
+      for (tasks::ImageOutputs& outputs : fetched)
+        detections.push_back(finish(std::move(outputs), images[detections.size()]));
     });
   });
   return detections;
@@ -47,21 +66,52 @@ void Predictor::start(const models::Input& input, const std::optional<models::Lo
               loss.value_or(models::LossBinding{}));
 }
 
-std::vector<Detection> Predictor::finish(std::vector<kernels::BoxCandidate> candidates,
-                                         const PlacedImage& image) const {
-  if (options_.single_class) {
-    for (kernels::BoxCandidate& candidate : candidates) candidate.class_id = 0;
+tasks::ImageOutputs Predictor::download_extras(int image) const {
+  const models::Head& head = graph().head;
+  const std::span<const Tensor> tensors = runner_.outputs();
+  tasks::ImageOutputs outputs{.extra_width = head.extra_width, .mask_stride = head.task.mask_stride};
+  if (head.extra_width > 0) outputs.extras = download_image(backend_, tensors[1], image);
+  if (head.prototypes >= 0) {
+    outputs.prototype_shape = tensors.back().shape;
+    outputs.prototypes = download_image(backend_, tensors.back(), image);
   }
-  std::vector<Detection> detections = task_.post_process(std::move(candidates), graph().head.classes, options_.nms);
-  for (Detection& detection : detections) {
-    if (!options_.class_ids.empty()) detection.class_id = options_.class_ids[detection.class_id];
-    task_.move_into_image(detection, image.placement, image.size);
+  return outputs;
+}
+
+bool Predictor::fetch(const std::function<void(std::vector<tasks::ImageOutputs>)>& take) {
+  int image = 0;
+  bool extras_are_finite = true;
+  const bool rows_are_finite = top_k_.fetch(runner_.predictions_on_device(), [&](TopK::Lists lists) {
+    std::vector<tasks::ImageOutputs> fetched;
+    for (std::vector<kernels::BoxCandidate>& candidates : lists) {
+      tasks::ImageOutputs& outputs = fetched.emplace_back(download_extras(image++));
+      if (all_finite(outputs.extras) && all_finite(outputs.prototypes)) {
+        outputs.candidates = std::move(candidates);
+      } else {
+        extras_are_finite = false;
+      }
+      const size_t bytes = (outputs.extras.size() + outputs.prototypes.size()) * sizeof(float);
+      if (fetched.size() * bytes >= kMostWaitingBytes) take(std::exchange(fetched, {}));
+    }
+    if (!fetched.empty()) take(std::move(fetched));
+  });
+  return rows_are_finite && extras_are_finite;
+}
+
+std::vector<Detection> Predictor::finish(tasks::ImageOutputs outputs, const PlacedImage& image) const {
+  if (options_.single_class) {
+    for (kernels::BoxCandidate& candidate : outputs.candidates) candidate.class_id = 0;
+  }
+  std::vector<Detection> detections = task_.post_process(std::move(outputs), graph().head.classes, options_.nms, image);
+  if (!options_.class_ids.empty()) {
+    for (Detection& detection : detections) detection.class_id = options_.class_ids[detection.class_id];
   }
   return detections;
 }
 
 std::vector<Detection> Predictor::merge(std::vector<tasks::WindowDetections> windows) const {
   if (windows.size() == 1 && !options_.merged) return std::move(windows.front().detections);
+  require(task_.merge != nullptr, "only a task that can join tiles is given any");
   return task_.merge(windows, options_.merged.value_or(options_.nms));
 }
 

@@ -17,11 +17,7 @@ struct PredictorOptions {
   std::optional<tasks::NmsOptions> merged;  // for an image whose windows are merged, if they differ from `nms`
 };
 
-// An image of a batch: where the letterbox put it, and its original size.
-struct PlacedImage {
-  data::Placement placement;
-  data::Size size;
-};
+using tasks::PlacedImage;
 
 struct Fp32Retry {
   bool allowed = true;
@@ -45,12 +41,10 @@ class Predictor {
   // These are the three stages of predict(), for a caller that overlaps them.
   // start() queues the network, and the loss if one is given. It may return before they have run.
   void start(const models::Input& input, const std::optional<models::LossBinding>& loss = {});
-  // fetch() waits, passes on the candidates of a few images at a time, and returns whether all predictions were finite.
-  bool fetch(const std::function<void(TopK::Lists)>& take) {
-    return top_k_.fetch(runner_.predictions_on_device(), take);
-  }
-  // finish() turns one image's candidates into detections, most confident first. Any thread may call it.
-  std::vector<Detection> finish(std::vector<kernels::BoxCandidate> candidates, const PlacedImage& image) const;
+  // fetch() waits, passes on the outputs of a few images at a time, and returns whether all of them were finite.
+  bool fetch(const std::function<void(std::vector<tasks::ImageOutputs>)>& take);
+  // finish() turns one image's outputs into detections, most confident first. Any thread may call it.
+  std::vector<Detection> finish(tasks::ImageOutputs outputs, const PlacedImage& image) const;
 
   // The detections of an image, given those of each of its windows. Any thread may call it.
   std::vector<Detection> merge(std::vector<tasks::WindowDetections> windows) const;
@@ -63,6 +57,7 @@ class Predictor {
 
  private:
   const models::Graph& graph() const { return parameters_.layout().graph(); }
+  tasks::ImageOutputs download_extras(int image) const;
 
   Backend& backend_;
   models::Runner& runner_;

@@ -22,7 +22,7 @@ std::string label_rows(const tasks::Task& task, std::span<const Detection> detec
                        bool confidences) {
   std::string rows;
   for (const Detection& detection : detections) {
-    const std::string geometry = task.label_fields(detection, size);
+    const std::string geometry = task.label_fields(detection, size, confidences);
     if (geometry.empty()) continue;
     rows += fmt::format("{} {}", detection.class_id, geometry);
     rows += confidences ? fmt::format(" {:.6g}\n", detection.confidence) : "\n";
@@ -87,10 +87,12 @@ void ResultFolder::save(const Source& source, int64_t frame, data::Image& image,
     const int number = ++crops_in[folder];
     const std::string ending = !source.is_video ? fmt::format("_{}", i) : number > 1 ? fmt::format("-{}", number) : "";
     data::write_image(prepare(path() / "crops" / folder / fmt::format("{}{}.jpg", stem, ending)),
-                      data::crop(image, detections[i].box));
+                      task_.crop(image, detections[i]));
   }
   if (!options_.pictures) return;
-  task_.draw(image, detections, names_, options_.drawing);
+  std::vector<data::Figure> figures;
+  for (const Detection& detection : detections) figures.push_back(task_.figure(detection, image.size));
+  data::draw_figures(image, figures, names_, options_.drawing);
   if (!source.is_video) data::write_image(prepare_picture(source), std::move(image));
 }
 

@@ -29,6 +29,7 @@ evaluation::Validation EpochValidator::run(amp::Guard& guard, int epoch, const s
   const auto attempt = [&] {
     validation = evaluation::validate(predictor, setup_.dataset.val, loader_, threads_,
                                       {.classes = graph.head.classes,
+                                       .keypoints = setup_.dataset.keypoints,
                                        .loss = setup_.learner.loss,
                                        .class_weights = guard.learner().class_weights(),
                                        .images_at_once = images_at_once(predictor.precision(), guard),

@@ -26,8 +26,8 @@ void RunWriter::started(const run::RunState& state, int batches) {
             options_.workers, folder_.path().string());
   std::string terms;
   for (const tasks::LossTerm& term : state.policy().loss_terms) terms += fmt::format(" {:>8}", term.name);
-  log::info("{:>9}{} {:>9} {:>7} {:>7} {:>8} {:>7}", "epoch", terms, "precision", "recall", "mAP50", "mAP50-95",
-            "time");
+  log::info("{:>9}{} {:>9} {:>7} {:>7} {:>8}{} {:>7}", "epoch", terms, "precision", "recall", "mAP50", "mAP50-95",
+            evaluation::second_headings(state.second_metric()), "time");
   wait_for_writer();
   write_reports(state, "running");
 }
@@ -54,11 +54,12 @@ void RunWriter::epoch_done(const run::RunState& state, bool validated) {
   const evaluation::Scores& scores = row.scores;
   std::string losses;
   for (size_t i = 0; i < state.policy().loss_terms.size(); ++i) losses += fmt::format(" {:>8.5f}", row.train.at(i));
-  log::info("{:>9}{} {:>34} {:>7}{}", fmt::format("{}/{}", epoch, run::planned_epochs(options_, state) - 1), losses,
+  const std::string second = evaluation::second_cells(state.second_metric(), scores);
+  log::info("{:>9}{} {:>34}{} {:>7}{}", fmt::format("{}/{}", epoch, run::planned_epochs(options_, state) - 1), losses,
             validated ? fmt::format("{:.3f} {:>7.3f} {:>7.3f} {:>8.3f}", scores.precision, scores.recall, scores.map50,
                                     scores.map50_95)
                       : "",
-            format_duration(row.seconds),
+            validated ? second : std::string(second.size(), ' '), format_duration(row.seconds),
             state.precision == DType::f16 ? fmt::format("  loss scale {}", row.loss_scale) : "");
   writer_.start([this, state] { write_epoch(state); });
 }

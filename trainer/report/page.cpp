@@ -22,9 +22,12 @@ std::string figures(const run::RunState& state, int epochs) {
   };
   const evaluation::Scores& best = state.best.all;
   const Speed speed = recent_speed(state);
+  const std::string name(state.second_metric());
+  const std::string second =
+      name.empty() ? "" : score(best.second.map50_95, name + " mAP50-95") + score(best.second.map50, name + " mAP50");
   return "<div class='figures'>" +
          score(best.map50_95, state.best_epoch < 0 ? "mAP50-95" : fmt::format("mAP50-95, epoch {}", state.best_epoch)) +
-         score(best.map50, "mAP50") + score(best.precision, "precision") + score(best.recall, "recall") +
+         score(best.map50, "mAP50") + second + score(best.precision, "precision") + score(best.recall, "recall") +
          figure(fmt::format("{} / {}", state.epochs_done(), epochs), "epochs, in " + format_duration(state.seconds())) +
          figure(speed.images_per_second > 0
                     ? fmt::format("{:.{}f}", speed.images_per_second, speed.images_per_second < 100 ? 1 : 0)

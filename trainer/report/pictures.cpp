@@ -5,6 +5,7 @@
 #include "trainer/report/html.h"
 #include "trainer/report/quoting.h"
 #include "trainer/report/sections.h"
+#include "trainer/report/svg_figure.h"
 
 // Boxes and names are drawn over the pixels as SVG, so that the pixels are encoded only once, and names show in any
 // script.
@@ -18,25 +19,25 @@ std::string url_of(data::Image image) {
   return "data:image/jpeg;base64," + base64(data::thumbnail(std::move(image), kThumbnailSide));
 }
 
-// The boxes of one image.
+// The objects of one image.
 class Overlay {
  public:
-  Overlay(const tasks::Task& task, int width, int height, std::span<const std::string> names)
-      : task_(task),
-        scale_(kViewSide / std::max(width, height)),
-        width_(width * scale_),
-        height_(height * scale_),
-        names_(names) {}
+  Overlay(int width, int height, std::span<const std::string> names)
+      : scale_(kViewSide / std::max(width, height)), width_(width * scale_), height_(height * scale_), names_(names) {}
 
-  // `box` is in the image's pixels.
-  void add(const Box& box, int class_id, std::string_view suffix = {}, bool dashed = false) {
+  // `figure` is in the image's pixels.
+  void add(const data::Figure& figure, std::string_view suffix = {}, bool dashed = false) {
     if (++count_ > kMostBoxes) return;
+    const int class_id = figure.class_id;
     const std::string_view colour = html::colour(class_id);
-    const tasks::SvgShape shape = task_.outline(box, scale_);
+    const SvgShape shape = svg_frame(figure, scale_);
     boxes_ +=
         fmt::format("<{0} class='box' {1} stroke='{2}'{3}><title>{4}{5}</title></{0}>", shape.element, shape.attributes,
                     colour, dashed ? " stroke-dasharray='4 3'" : "", html_text(names_[class_id], 60), suffix);
-    label(box.x1 * scale_, box.y1 * scale_, colour, html_text(names_[class_id], 20) + std::string(suffix));
+    const std::string contents = svg_contents(figure, scale_, colour);
+    if (contents_.size() + contents.size() <= kMostContentBytes) contents_ += contents;
+    label(figure.top_corner().x * scale_, figure.top_corner().y * scale_, colour,
+          html_text(names_[class_id], 20) + std::string(suffix));
   }
 
   std::string image(std::string_view id, std::string_view url) const {
@@ -45,8 +46,8 @@ class Overlay {
   }
 
   std::string over(std::string_view pixels) const {
-    return fmt::format("<svg class='picture' viewBox='0 0 {:.1f} {:.1f}'>{}{}{}</svg>", width_, height_, pixels, boxes_,
-                       labels_);
+    return fmt::format("<svg class='picture' viewBox='0 0 {:.1f} {:.1f}'>{}{}{}{}</svg>", width_, height_, pixels,
+                       contents_, boxes_, labels_);
   }
 
   int count() const { return count_; }
@@ -54,6 +55,7 @@ class Overlay {
  private:
   static constexpr int kMostBoxes = 300;
   static constexpr size_t kMostLabels = 12;
+  static constexpr size_t kMostContentBytes = 60'000;  // of masks and keypoints; beyond it, only boxes are drawn
 
   // Puts a name above its box's corner, within the picture. A name that would hide another, or too much, shows only on
   // hovering.
@@ -71,22 +73,24 @@ class Overlay {
     labels_ += fmt::format("<text x='{:.1f}' y='{:.1f}' stroke='{}'>{}</text>", left + 2, top + 10, colour, text);
   }
 
-  const tasks::Task& task_;
   float scale_, width_, height_;
   std::span<const std::string> names_;
   int count_ = 0;
   std::vector<Box> labelled_;
-  std::string boxes_, labels_;
+  std::string contents_, boxes_, labels_;
 };
 
 std::string example_card(const tasks::Task& task, const run::RunState& state, const data::LabelledImage& image,
                          const ExamplePicture& picture) {
-  Overlay truth(task, image.width, image.height, state.identity.names);
+  Overlay truth(image.width, image.height, state.identity.names);
   Overlay predicted = truth;
-  for (const auto& [box, class_id, crowd] : image.annotations) truth.add(box, class_id, crowd ? " (crowd)" : "", crowd);
+  for (size_t i = 0; i < image.annotations.size(); ++i) {
+    const bool crowd = image.annotations[i].crowd;
+    truth.add(task.label_figure(image, i), crowd ? " (crowd)" : "", crowd);
+  }
   for (const auto& [index, detection] : state.best_details.examples) {
     if (index == picture.image)
-      predicted.add(detection.box, detection.class_id, fmt::format(" {:.2f}", detection.confidence));
+      predicted.add(task.figure(detection, {image.width, image.height}), fmt::format(" {:.2f}", detection.confidence));
   }
   const std::string id = fmt::format("image{}", picture.image);
   return html::card(
@@ -131,11 +135,8 @@ std::string batch_section(const tasks::Task& task, const data::Batch& batch, std
   const int height = batch.shape.h;
   std::string pictures;
   for (int i = 0; i < std::min(batch.shape.n, kMostImages); ++i) {
-    Overlay overlay(task, width, height, names);
-    for (int row = batch.target_offsets[i]; row < batch.target_offsets[i + 1]; ++row) {
-      const auto& [class_id, box, angle] = batch.targets[row];
-      overlay.add(Box::from_centre(box.x * width, box.y * height, box.w * width, box.h * height), class_id);
-    }
+    Overlay overlay(width, height, names);
+    for (const data::Figure& figure : task.target_figures(batch, i, {width, height})) overlay.add(figure);
     pictures += overlay.over(overlay.image(fmt::format("batch{}", i), url_of(data::picture_in(batch, i))));
   }
   return html::section("What the model is shown", "If a box is not on its object here, the labels are wrong.",

@@ -66,10 +66,16 @@ std::string map_card(const Timeline& timeline, const run::RunState& state) {
   if (state.best_epoch >= 0)
     best.push_back(
         {1.0 * state.best_epoch, fmt::format("The best epoch{}, {}", best_by_note(state), state.best_epoch)});
-  return timeline.card(
-      "mAP", {.series = {score("mAP50", &evaluation::Scores::map50), score("mAP50-95", &evaluation::Scores::map50_95)},
+  Chart chart{.series = {score("mAP50", &evaluation::Scores::map50), score("mAP50-95", &evaluation::Scores::map50_95)},
               .marks = best,
-              .from_zero = true});
+              .from_zero = true};
+  if (const std::string name(state.second_metric()); !name.empty()) {
+    chart.series.push_back(
+        timeline.series(name + " mAP50", validated, [](Row row) { return row.scores.second.map50; }));
+    chart.series.push_back(
+        timeline.series(name + " mAP50-95", validated, [](Row row) { return row.scores.second.map50_95; }));
+  }
+  return timeline.card("mAP", std::move(chart));
 }
 
 std::string loss_scale_card(const Timeline& timeline, const run::RunState& state) {

@@ -21,7 +21,7 @@ void RunReport::begin(const data::Batch& first_batch, const run::RunState& state
   }
   examples_ = example_pictures(dataset_.val, state.identity.input);
   data_sections_ = labels_section(labels_, names) + batch_section(task_, first_batch, names);
-  write_atomically(folder_.path() / "train_batch0.jpg", data::batch_picture(first_batch, names));
+  write_atomically(folder_.path() / "train_batch0.jpg", data::batch_picture(first_batch, task_.target_figures, names));
   if (dataset_.val.front().shapes_seed) data::write_image(example_image(), data::load_image(dataset_.val.front()));
 }
 
@@ -55,7 +55,7 @@ std::string RunReport::final_summary(const run::RunState& state) const {
       "{} was {}:\n{}\n",
       state.epochs_done(), state.epochs_done() == 1 ? "" : "s", format_duration(state.seconds()),
       name_of(state.precision), speed.images_per_second, 100 * speed.waiting_share, best_by_note(state),
-      state.best_epoch, evaluation::metrics_table(state.best, state.identity.names));
+      state.best_epoch, evaluation::metrics_table(state.best, state.identity.names, state.second_metric()));
   for (const std::string& sentence : advice(state, options_, labels_)) text += sentence + '\n';
   text += fmt::format("The best weights: {}\n", folder_.weights("best").string());
   if (options_.plots) text += fmt::format("The report: {}\n", page_path().string());

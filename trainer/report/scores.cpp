@@ -99,15 +99,20 @@ std::string mix_ups_card(const run::RunState& state) {
   return html::card("The most frequent mix-ups", html::table(rows, 2), html::Width::whole);
 }
 
-html::Row scores_row(std::string name, int64_t train_boxes, const evaluation::Scores& scores) {
-  return {std::move(name),
-          with_commas(train_boxes),
-          with_commas(scores.images),
-          with_commas(scores.boxes),
-          fmt::format("{:.3f}", scores.precision),
-          fmt::format("{:.3f}", scores.recall),
-          html::meter(scores.map50, fmt::format("{:.3f}", scores.map50)),
-          html::meter(scores.map50_95, fmt::format("{:.3f}", scores.map50_95))};
+html::Row scores_row(const run::RunState& state, std::string name, int64_t train_boxes,
+                     const evaluation::Scores& scores) {
+  const auto meter = [](double map) { return html::meter(map, fmt::format("{:.3f}", map)); };
+  html::Row row{std::move(name),
+                with_commas(train_boxes),
+                with_commas(scores.images),
+                with_commas(scores.boxes),
+                fmt::format("{:.3f}", scores.precision),
+                fmt::format("{:.3f}", scores.recall),
+                meter(scores.map50),
+                meter(scores.map50_95)};
+  if (!state.second_metric().empty())
+    row.insert(row.end(), {meter(scores.second.map50), meter(scores.second.map50_95)});
+  return row;
 }
 
 std::string table_card(const run::RunState& state, const LabelStatistics& labels) {
@@ -120,11 +125,14 @@ std::string table_card(const run::RunState& state, const LabelStatistics& labels
   std::ranges::stable_sort(ids, std::greater(), [&](int id) { return classes[id].map50_95; });
   std::vector<html::Row> rows{
       {"Class", "Train boxes", "Val images", "Val boxes", "Precision", "Recall", "mAP50", "mAP50-95"},
-      scores_row("<b>all classes</b>", labels.train.boxes, state.best.all)};
+      scores_row(state, "<b>all classes</b>", labels.train.boxes, state.best.all)};
+  if (const std::string name(state.second_metric()); !name.empty())
+    rows.front().insert(rows.front().end(), {name + " mAP50", name + " mAP50-95"});
   const auto left_out = std::ssize(ids) - kMostRows;
   for (int i = 0; i < std::ssize(ids); ++i) {
     if (i < kMostRows / 2 || i >= kMostRows / 2 + left_out) {
-      rows.push_back(scores_row(class_label(state, ids[i], 60), labels.train.class_boxes.at(ids[i]), classes[ids[i]]));
+      rows.push_back(
+          scores_row(state, class_label(state, ids[i], 60), labels.train.class_boxes.at(ids[i]), classes[ids[i]]));
     } else if (i == kMostRows / 2) {
       rows.push_back({fmt::format("<i>{} more</i>", with_commas(left_out))});
     }
@@ -146,14 +154,19 @@ std::string scores_section(const run::RunState& state, const LabelStatistics& la
 }
 
 std::string classes_csv(const run::RunState& state, const LabelStatistics& labels) {
-  std::string text = "class,name,train_boxes,val_boxes,precision,recall,map50,map50_95\n";
+  const std::string_view second = state.second_metric();
+  std::string text = "class,name,train_boxes,val_boxes,precision,recall,map50,map50_95";
+  text += second.empty() ? "\n" : fmt::format(",{0}_map50,{0}_map50_95\n", second);
   for (size_t id = 0; id < state.identity.names.size(); ++id) {
     text += fmt::format("{},{},{},{},", id, csv_text(state.identity.names[id]), labels.train.class_boxes.at(id),
                         labels.val.class_boxes.at(id));
     const evaluation::Scores scores = id < state.best.classes.size() ? state.best.classes[id] : evaluation::Scores{};
-    text += scores.boxes == 0 ? ",,,\n"
-                              : fmt::format("{:.7g},{:.7g},{:.7g},{:.7g}\n", scores.precision, scores.recall,
+    text += scores.boxes == 0 ? ",,,"
+                              : fmt::format("{:.7g},{:.7g},{:.7g},{:.7g}", scores.precision, scores.recall,
                                             scores.map50, scores.map50_95);
+    if (!second.empty())
+      text += scores.boxes == 0 ? ",," : fmt::format(",{:.7g},{:.7g}", scores.second.map50, scores.second.map50_95);
+    text += '\n';
   }
   return text;
 }

@@ -20,12 +20,34 @@
     }                                                                                           \
   };
 
-YOLAMP_STORED_FIELDS(evaluation::Scores, images, boxes, precision, recall, map50, map50_95)
+YOLAMP_STORED_FIELDS(evaluation::SecondScores, precision, recall, map50, map50_95)
+YOLAMP_STORED_FIELDS(evaluation::Scores, images, boxes, precision, recall, map50, map50_95, second)
 YOLAMP_STORED_FIELDS(evaluation::Metrics, all, classes)
 YOLAMP_STORED_FIELDS(run::EpochResult, train, val, scores, learning_rates, loss_scale, seconds, images_per_second,
                      waiting_share, ended_at)
 YOLAMP_STORED_FIELDS(Box, x1, y1, x2, y2)
-YOLAMP_STORED_FIELDS(Detection, box, class_id, confidence)
+YOLAMP_STORED_FIELDS(Point, x, y)
+YOLAMP_STORED_FIELDS(RotatedBox, centre, width, height, angle)
+YOLAMP_STORED_FIELDS(RunLengthMask, width, height, runs)
+YOLAMP_STORED_FIELDS(PredictedKeypoint, at, confidence)
+
+// A detection has the keys of only those parts that its task sets.
+template <>
+struct nlohmann::adl_serializer<yolamp::Detection> {
+  static void to_json(ordered_json& json, const yolamp::Detection& detection) {
+    json = {{"box", detection.box}, {"class_id", detection.class_id}, {"confidence", detection.confidence}};
+    if (detection.rotated) json["rotated"] = *detection.rotated;
+    if (!detection.mask.runs.empty()) json["mask"] = detection.mask;
+    if (!detection.keypoints.empty()) json["keypoints"] = detection.keypoints;
+  }
+  static void from_json(const ordered_json& json, yolamp::Detection& detection) {
+    detection = {json.at("box"), json.at("class_id"), json.at("confidence")};
+    if (json.contains("rotated")) json.at("rotated").get_to(detection.rotated.emplace());
+    if (json.contains("mask")) json.at("mask").get_to(detection.mask);
+    if (json.contains("keypoints")) json.at("keypoints").get_to(detection.keypoints);
+  }
+};
+
 YOLAMP_STORED_FIELDS(evaluation::ExampleDetection, image, detection)
 YOLAMP_STORED_FIELDS(evaluation::PrecisionCurve, class_id, precisions)
 YOLAMP_STORED_FIELDS(evaluation::Confusion, truth, predicted, count)
@@ -102,7 +124,7 @@ void upgrade_from_version_3(Json& state) {
   identity["hyp"] = join(lines, "\n");
 }
 
-// Until version 5, every run was of detection, whose loss has three terms.
+// Until version 5, every run was of detection, whose loss has three terms, and which has one metric.
 void upgrade_from_version_4(Json& state) {
   Json& identity = state.at("identity");
   identity["policy"] =
@@ -112,6 +134,12 @@ void upgrade_from_version_4(Json& state) {
   };
   add_terms(state);
   if (state.contains("epoch_start")) add_terms(state.at("epoch_start"));
+  const Json none = evaluation::SecondScores{};
+  for (Json& epoch : state.at("history")) epoch.at("scores")["second"] = none;
+  for (const char* key : {"best", "latest"}) {
+    state.at(key).at("all")["second"] = none;
+    for (Json& scores : state.at(key).at("classes")) scores["second"] = none;
+  }
 }
 
 // Writes the fields that YOLAMP_STORED_FIELDS does not list, since their key or their form differs from the member's.

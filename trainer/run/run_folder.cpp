@@ -101,6 +101,15 @@ std::vector<ResultColumn> result_columns(const RunState& state) {
   add_score("metrics/recall", &evaluation::Scores::recall);
   add_score("metrics/mAP_0.5", &evaluation::Scores::map50);
   add_score("metrics/mAP_0.5:0.95", &evaluation::Scores::map50_95);
+  const auto add_second = [&](const char* name, double evaluation::SecondScores::*score) {
+    if (state.second_metric().empty()) return;
+    columns.push_back({fmt::format("metrics/{}_{}", state.second_metric(), name),
+                       [score](Row row) { return row.scores.second.*score; }, true});
+  };
+  add_second("precision", &evaluation::SecondScores::precision);
+  add_second("recall", &evaluation::SecondScores::recall);
+  add_second("mAP_0.5", &evaluation::SecondScores::map50);
+  add_second("mAP_0.5:0.95", &evaluation::SecondScores::map50_95);
   add_losses("val", &EpochResult::val, true);
   add_rate("x/lr0", kernels::kBiases);
   add_rate("x/lr1", kernels::kConvWeights);
@@ -128,11 +137,12 @@ void RunFolder::write_amp(const amp::AmpReport& report) const {
 
 void RunFolder::write_summary(const RunState& state, std::string_view status) const {
   const evaluation::Scores& best = state.best.all;
-  const Json metrics{{"map50", best.map50},
-                     {"map50_95", best.map50_95},
-                     {"precision", best.precision},
-                     {"recall", best.recall},
-                     {"fitness", state.fitness(best)}};
+  Json metrics{{"map50", best.map50},
+               {"map50_95", best.map50_95},
+               {"precision", best.precision},
+               {"recall", best.recall},
+               {"fitness", state.fitness(best)}};
+  evaluation::add_second_maps(state.second_metric(), best, metrics);
   Json input;
   for (const auto& [key, text] : models::input_metadata(state.identity.input)) input[key] = Json::parse(text);
   const Json summary{{"format_version", 1},

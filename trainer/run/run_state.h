@@ -11,6 +11,7 @@
 #include "trainer/step/input.h"
 #include "trainer/step/learner.h"
 #include "trainer/tasks/policy.h"
+#include "trainer/tasks/task.h"
 
 namespace yolamp::run {
 
@@ -86,6 +87,8 @@ struct RunState {
     return sum;
   }
   const tasks::TrainingPolicy& policy() const { return *identity.policy; }
+  // The name of the metric of masks or keypoints, or nothing.
+  std::string_view second_metric() const { return tasks::task_for(TaskSpec{policy().task}).second_name(); }
   double fitness(const evaluation::Scores& scores) const {
     return evaluation::fitness(scores, policy(), identity.best_by);
   }

@@ -2,7 +2,10 @@
 
 #include <algorithm>
 #include <functional>
+#include <limits>
 #include <optional>
+
+#include "trainer/tasks/merged_shapes.h"
 
 namespace yolamp::tasks {
 namespace {
@@ -16,21 +19,8 @@ constexpr float kWeakShare = 0.3F;
 constexpr float kCoveredShare = 0.8F;
 constexpr float kAgreeIou = 0.8F;
 
-Box enclosing(const Box& a, const Box& b) {
-  return {std::min(a.x1, b.x1), std::min(a.y1, b.y1), std::max(a.x2, b.x2), std::max(a.y2, b.y2)};
-}
-
-bool covers(const Box& outer, const Box& inner) { return intersection(outer, inner) >= kCoveredShare * inner.area(); }
-
-// One window's detection of an object.
-struct Sighting {
-  Detection detection;
-  int window = 0;
-  Box reach;  // the box, with each side that is cut moved just past the tile's edge, so that abutting pieces overlap
-  bool is_cut = false;
-  int object = -1;
-};
-
+// `Shapes` is one of the structs of merged_shapes.h.
+template <class Shapes>
 class WindowMerger {
  public:
   WindowMerger(std::span<const WindowDetections> windows, bool agnostic)
@@ -54,7 +44,7 @@ class WindowMerger {
       if (object.empty()) continue;
       const Detection detection = detection_of(object);
       const auto is_part_of = [&](const Detection& other) {
-        return are_alike(other, detection) && covers(other.box, detection.box) &&
+        return are_alike(other, detection) && covers(Shapes::of(other), Shapes::of(detection)) &&
                other.confidence >= kWeakShare * detection.confidence;
       };
       if (std::ranges::all_of(object, &Sighting::is_cut) && std::ranges::any_of(large, is_part_of)) continue;
@@ -64,7 +54,28 @@ class WindowMerger {
   }
 
  private:
+  using Shape = typename Shapes::Shape;
+
+  // One window's detection of an object.
+  struct Sighting {
+    Detection detection;  // its box is the one around `shape`
+    Shape shape;          // clipped to the window
+    int window = 0;
+    Shape reach;  // the shape, with each side that is cut moved just past the tile's edge, so that abutting pieces
+                  // overlap
+    Box reach_bounds;
+    bool is_cut = false;
+    int object = -1;
+  };
   using Object = std::vector<Sighting*>;  // at most one from each window; empty once it is joined to another
+
+  static bool covers(const Shape& outer, const Shape& inner) {
+    return Shapes::shared(outer, inner) >= kCoveredShare * inner.area();
+  }
+  static float overlap(const Shape& a, const Shape& b) {
+    const auto shared = Shapes::shared(a, b);
+    return shared > 0 ? shared / (a.area() + b.area() - shared) : 0;
+  }
 
   int whole() const { return static_cast<int>(windows_.size()) - 1; }
   const Box& region(int window) const { return windows_[window].placement.region; }
@@ -94,41 +105,40 @@ class WindowMerger {
     }
   }
 
-  // The edges of the image itself cut nothing.
-  Sighting seen_in(int window, const Detection& detection) const {
-    const Box& box = detection.box;
+  // A box is cut by the window's edges if it reaches beyond this. The edges of the image itself cut nothing.
+  Box limit_for(int window, const Box& box) const {
+    constexpr float kFar = std::numeric_limits<float>::infinity();
     const Box& edge = region(window);
     const Box& image = region(whole());
-    const Box past = grown(window);
     const float near_x = margin(window) + kEdgeShare * box.width();
     const float near_y = margin(window) + kEdgeShare * box.height();
-    const bool left = edge.x1 > image.x1 && box.x1 < edge.x1 + near_x;
-    const bool top = edge.y1 > image.y1 && box.y1 < edge.y1 + near_y;
-    const bool right = edge.x2 < image.x2 && box.x2 > edge.x2 - near_x;
-    const bool bottom = edge.y2 < image.y2 && box.y2 > edge.y2 - near_y;
-    return {
-        .detection = detection,
-        .window = window,
-        .reach = {left ? past.x1 : box.x1, top ? past.y1 : box.y1, right ? past.x2 : box.x2, bottom ? past.y2 : box.y2},
-        .is_cut = left || top || right || bottom};
+    return {edge.x1 > image.x1 ? edge.x1 + near_x : -kFar, edge.y1 > image.y1 ? edge.y1 + near_y : -kFar,
+            edge.x2 < image.x2 ? edge.x2 - near_x : kFar, edge.y2 < image.y2 ? edge.y2 - near_y : kFar};
+  }
+
+  bool cuts(int window, const Box& box) const {
+    const Box limit = limit_for(window, box);
+    return box.x1 < limit.x1 || box.y1 < limit.y1 || box.x2 > limit.x2 || box.y2 > limit.y2;
   }
 
   // A piece, or the coarse view of the whole image, counts only where no tile had a full view of the same place.
   void consider(Detection detection, int window) {
-    detection.box = detection.box.clipped_to(region(window));
-    if (detection.box.area() <= 0) return;
-    const Sighting sighting = seen_in(window, detection);
-    const auto has_full_view = [&](int other) { return other != whole() && !seen_in(other, detection).is_cut; };
-    if ((sighting.is_cut || window == whole()) && std::ranges::any_of(neighbours_[window], has_full_view)) return;
-    sightings_.push_back(sighting);
+    const Shape shape = Shapes::of(detection).clipped_to(region(window));
+    if (shape.area() <= 0) return;
+    const Box box = detection.box = Shapes::bounds(shape);
+    const bool is_cut = cuts(window, box);
+    const auto has_full_view = [&](int other) { return other != whole() && !cuts(other, box); };
+    if ((is_cut || window == whole()) && std::ranges::any_of(neighbours_[window], has_full_view)) return;
+    const Shape reach = Shapes::stretched(shape, limit_for(window, box), grown(window));
+    sightings_.push_back({std::move(detection), shape, window, reach, Shapes::bounds(reach), is_cut});
   }
 
   // If either is a piece, they can be compared only in the part of the image that both windows show.
   float likeness(const Sighting& a, const Sighting& b) const {
-    if (!are_alike(a.detection, b.detection) || intersection(a.reach, b.reach) == 0) return 0;
-    if (!a.is_cut && !b.is_cut) return iou(a.reach, b.reach);
+    if (!are_alike(a.detection, b.detection) || intersection(a.reach_bounds, b.reach_bounds) == 0) return 0;
+    if (!a.is_cut && !b.is_cut) return overlap(a.reach, b.reach);
     const Box shared = grown(a.window).clipped_to(grown(b.window));
-    return iou(a.reach.clipped_to(shared), b.reach.clipped_to(shared));
+    return overlap(a.reach.clipped_to(shared), b.reach.clipped_to(shared));
   }
 
   // The more confident sightings that may be of the same object, the likeliest first.
@@ -174,18 +184,20 @@ class WindowMerger {
   Detection detection_of(const Object& object) const {
     const Sighting* best = std::ranges::max(
         object, {}, [](const Sighting* one) { return std::pair(!one->is_cut, one->detection.confidence); });
-    Box grown_view = best->detection.box;
-    std::optional<Box> pieces;
+    Shape grown_view = best->shape;
+    std::optional<Shape> pieces;
     for (const Sighting* piece : object) {
       if (!piece->is_cut) continue;
-      const Box& box = piece->detection.box;
-      pieces = enclosing(pieces.value_or(box), box);
-      if (!covers(best->detection.box, box)) grown_view = enclosing(grown_view, box);
+      pieces = pieces ? Shapes::enclosing(*pieces, piece->shape) : piece->shape;
+      if (!covers(best->shape, piece->shape)) grown_view = Shapes::enclosing(grown_view, piece->shape);
     }
     const bool by_pieces =
-        pieces && (best->is_cut || (best->window == whole() && iou(*pieces, grown_view) > kAgreeIou));
-    Detection detection = object.front()->detection;
-    detection.box = by_pieces ? *pieces : grown_view;
+        pieces && (best->is_cut || (best->window == whole() && overlap(*pieces, grown_view) > kAgreeIou));
+    Detection detection = best->detection;
+    detection.class_id = object.front()->detection.class_id;
+    detection.confidence = object.front()->detection.confidence;
+    const Shape& shape = by_pieces ? *pieces : grown_view;
+    if (shape != best->shape) Shapes::assign(shape, region(whole()), detection);
     return detection;
   }
 
@@ -197,6 +209,14 @@ class WindowMerger {
   std::vector<Object> objects_;
 };
 
+template <class Shapes>
+std::vector<Detection> merged_as(std::span<const WindowDetections> windows, const NmsOptions& options) {
+  std::vector<Detection> detections = WindowMerger<Shapes>(windows, options.agnostic).detections();
+  std::erase_if(detections, [&](const Detection& detection) { return detection.confidence <= options.confidence; });
+  if (std::ssize(detections) > options.max_detections) detections.resize(options.max_detections);
+  return detections;
+}
+
 }  // namespace
 
 NmsOptions window_options(NmsOptions merged) {
@@ -205,10 +225,11 @@ NmsOptions window_options(NmsOptions merged) {
 }
 
 std::vector<Detection> merge_windows(std::span<const WindowDetections> windows, const NmsOptions& options) {
-  std::vector<Detection> detections = WindowMerger(windows, options.agnostic).detections();
-  std::erase_if(detections, [&](const Detection& detection) { return detection.confidence <= options.confidence; });
-  if (std::ssize(detections) > options.max_detections) detections.resize(options.max_detections);
-  return detections;
+  return merged_as<UprightShapes>(windows, options);
+}
+
+std::vector<Detection> merge_oriented_windows(std::span<const WindowDetections> windows, const NmsOptions& options) {
+  return merged_as<OrientedShapes>(windows, options);
 }
 
 }  // namespace yolamp::tasks

@@ -21,5 +21,7 @@ NmsOptions window_options(NmsOptions merged);
 // Joins what overlapping tiles found into one detection for each object, most confident first. The windows are in the
 // order of Sheet::cover().
 std::vector<Detection> merge_windows(std::span<const WindowDetections> windows, const NmsOptions& options);
+// The same for oriented boxes. Pieces are joined into the smallest rectangle around them.
+std::vector<Detection> merge_oriented_windows(std::span<const WindowDetections> windows, const NmsOptions& options);
 
 }  // namespace yolamp::tasks

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <functional>
 
 #include "common/error.h"
 
@@ -57,23 +56,15 @@ kernels::CandidateRule candidate_rule(const NmsOptions& options, int classes, co
           options.wanted.empty() ? nullptr : wanted};
 }
 
-std::vector<Detection> non_max_suppression(std::vector<kernels::BoxCandidate> candidates, int classes,
-                                           const NmsOptions& options) {
-  // A heap is quicker than a sort, since the detections are usually complete long before the candidates run out.
-  std::ranges::make_heap(candidates, std::less());
-
-  std::vector<Detection> detections;
+std::vector<kernels::BoxCandidate> non_max_suppression(std::vector<kernels::BoxCandidate> candidates, int classes,
+                                                       const NmsOptions& options) {
   std::vector<KeptBoxes> kept_by_class(classes);
-  for (; !candidates.empty() && std::ssize(detections) < options.max_detections; candidates.pop_back()) {
-    std::ranges::pop_heap(candidates, std::less());
-    const kernels::BoxCandidate& candidate = candidates.back();
-    const Box box = Box::from_centre(candidate.box[0], candidate.box[1], candidate.box[2], candidate.box[3]);
-    KeptBoxes& kept = kept_by_class[options.agnostic ? 0 : candidate.class_id];
-    if (options.suppress && kept.overlap(box, options.iou)) continue;
-    kept.add(box);
-    detections.push_back({.box = box, .class_id = candidate.class_id, .confidence = candidate.score});
-  }
-  return detections;
+  return best_candidates(std::move(candidates), options, [&](const kernels::BoxCandidate& candidate, int group) {
+    const Box box = box_of(candidate);
+    if (kept_by_class[group].overlap(box, options.iou)) return true;
+    kept_by_class[group].add(box);
+    return false;
+  });
 }
 
 }  // namespace yolamp::tasks
