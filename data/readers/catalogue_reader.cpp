@@ -163,6 +163,9 @@ Classes catalogue_classes(const Layout& layout, std::string_view first, Catalogu
     names.assign(used.begin(), used.end());
   }
   if (!names.empty()) return {std::move(names), catalogue.file.string()};
+  // A shape that was refused names no class.
+  if (const ProblemList& errors = catalogue.diagnostics.errors; catalogue.task != TaskKind::detect && errors.count > 0)
+    fail(ErrorKind::data, "{}", errors.kept.front().text());
   fail(ErrorKind::data, "{}: {}", catalogue.file.string(),
        catalogue.lists_categories ? "there are no 'categories'. List each with its 'id' and 'name'."
                                   : "no image has a box, a polygon or an ellipse, so there are no classes.");

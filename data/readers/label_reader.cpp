@@ -157,7 +157,9 @@ void LabelReader::judge(std::string_view split, std::span<const Scanned> scans) 
     task_judge_.add(one.labels.tasks, [&](int line) { return Problem{one.label_path, line}; });
   }
   const std::vector<Suspicion> suspicions = judge_rows(whole);
-  if (std::ranges::any_of(suspicions, &Suspicion::of_keypoints)) task_judge_.suspect_keypoints();
+  // A small triangle too easily passes for a box with one keypoint.
+  if (whole.longest_row > 8 && std::ranges::any_of(suspicions, &Suspicion::of_keypoints))
+    task_judge_.suspect_keypoints();
   task_judge_.judge(diagnostics_);
   for (const Suspicion& suspicion : suspicions) {
     for (const Scanned& one : scans) {

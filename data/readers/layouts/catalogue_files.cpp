@@ -189,6 +189,7 @@ CatalogueSource catalogue_source(const fs::path& file, const fs::path& root) {
   if (root.empty()) places.push_back(whole.parent_path());
   places.insert(places.end(), {base / "images", base / "data", base});
   std::ranges::move(split_folders_in(base, split_named(split_word_of(whole))), std::back_inserter(places));
+  if (subset.starts_with(kKeypointsPrefix)) places.push_back(base / "images" / subset.substr(kKeypointsPrefix.size()));
   CatalogueSource source{.file = file, .root = base, .advice = "Give their folder as --data-root."};
   for (const fs::path& place : places) {
     if (std::ranges::count(source.image_folders, place) == 0) source.image_folders.push_back(place);

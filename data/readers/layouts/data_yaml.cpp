@@ -100,7 +100,9 @@ void DataYaml::drop_rare_keys_without_place() {
 
 bool DataYaml::has_only_classes() const {
   const auto is_given = [&](const char* key) { return yaml_.find(key) != nullptr; };
-  if (!splits_.empty() || std::ranges::none_of(std::array{"names", "nc", "kpt_shape"}, is_given)) return false;
+  if (!splits_.empty() ||
+      std::ranges::none_of(std::array{"names", "nc", "kpt_shape", "kpt_names", "flip_idx"}, is_given))
+    return false;
   refuse_misspelt("train");
   return true;
 }
