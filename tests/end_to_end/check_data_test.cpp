@@ -32,6 +32,15 @@ TEST_F(CheckData, PrintsItsJsonWhateverItFinds) {
   EXPECT_TRUE(run({"yolamp", "check-data"}).ended(2, {"needs --data"}));
 }
 
+TEST_F(CheckData, ChecksTheLabelsForTheTaskOfTheModel) {
+  const Words command{"yolamp", "check-data", "--json", "--cfg", "yolo11n-obb", "--data"};
+  EXPECT_TRUE(run(command + Words{"boxes", "--skip-bad"}).ended(3, {".txt:1: ", "the task 'detect'", "yolo11n,"}));
+  const Outcome shapes = run(command + Words{"shapes", "--save-json", "labels.json"});
+  ASSERT_TRUE(shapes.ended(0, {}));
+  EXPECT_EQ(Json::parse(shapes.out).at("task"), "obb");
+  EXPECT_EQ(Json::parse(read("labels.json")).at("annotations").at(0).at("segmentation").at(0).size(), 8);
+}
+
 TEST_F(CheckData, SavesTheLabelsAsCocoJsonButReplacesNobodyElsesFile) {
   write("boxes/data.yaml", "train: images\nnames: [red, green]\n");
   const Words command{"yolamp", "check-data", "--json", "--data", "boxes", "--save-json"};

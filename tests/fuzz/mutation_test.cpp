@@ -24,6 +24,7 @@ TEST(Fuzz, Labels) { expect_to_survive_mutation(fuzz::labels(), 3000); }
 TEST(Fuzz, Coco) { expect_to_survive_mutation(fuzz::coco(), 1000); }
 TEST(Fuzz, Cvat) { expect_to_survive_mutation(fuzz::cvat(), 1000); }
 TEST(Fuzz, DatasetZip) { expect_to_survive_mutation(fuzz::dataset_zip(), 1000); }
+TEST(Fuzz, Dota) { expect_to_survive_mutation(fuzz::dota(), 1000); }
 TEST(Fuzz, LabelMe) { expect_to_survive_mutation(fuzz::labelme(), 1000); }
 TEST(Fuzz, LabelStudio) { expect_to_survive_mutation(fuzz::label_studio(), 1000); }
 TEST(Fuzz, Ndjson) { expect_to_survive_mutation(fuzz::ndjson(), 1000); }

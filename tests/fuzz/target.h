@@ -19,6 +19,7 @@ Target checkpoint();
 Target coco();
 Target cvat();
 Target dataset_zip();
+Target dota();
 Target image_header();
 Target label_studio();
 Target labelme();

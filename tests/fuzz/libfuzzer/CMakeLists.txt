@@ -48,9 +48,12 @@ fuzzer(safetensors SOURCES models/weights/safetensors.cpp)
 
 file(GLOB formats CONFIGURE_DEPENDS ${root}/data/readers/formats/*.cpp)
 add_library(formats STATIC ${formats} ${root}/data/images/names.cpp ${root}/data/readers/paths.cpp
-            ${root}/data/readers/problems.cpp ${root}/common/progress.cpp)
-target_link_libraries(formats PUBLIC shared pugixml)
-foreach(format coco cvat label_studio labelme labels ndjson voc)
+            ${root}/data/readers/problems.cpp ${root}/common/progress.cpp ${root}/data/geometry.cpp
+            ${root}/data/mask_outline.cpp ${root}/data/rotated_box.cpp)
+find_path(opencv_INCLUDE_DIR opencv2/imgproc.hpp PATH_SUFFIXES opencv4 REQUIRED)
+target_include_directories(formats PRIVATE ${opencv_INCLUDE_DIR})
+target_link_libraries(formats PUBLIC shared pugixml png opencv_imgproc opencv_core)
+foreach(format coco cvat dota label_studio labelme labels ndjson voc)
   fuzzer(${format} LIBRARIES formats)
 endforeach()
 fuzzer(dataset_zip SOURCES data/readers/layouts/zip_reader.cpp LIBRARIES formats zip)

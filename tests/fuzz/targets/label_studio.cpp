@@ -10,7 +10,9 @@ std::vector<std::string> label_studio_seeds() {
 {"parentID": "r", "value": {"x": 3, "y": 3, "keypointlabels": ["eye"]}},
 {"value": {"x": 9, "y": 9, "radiusX": 2, "radiusY": 3, "labels": ["dog"]}}]}]}])",
           R"([{"id": 1, "photo": "s3://b/a.png", "annotation_id": 1,
-"label": [{"points": [[1, 2], [9, 2], [5, 8]], "polygonlabels": ["cat"]}]}])"};
+"label": [{"points": [[1, 2], [9, 2], [5, 8]], "polygonlabels": ["cat"]}]},
+{"image": "a.png", "tag": [{"original_width": 2, "original_height": 2, "brushlabels": ["cat"],
+"rle": [0, 0, 0, 16, 57, 27, 252, 96, 1, 255, 255, 255, 255, 207, 254]}]}])"};
 }
 
 }  // namespace
