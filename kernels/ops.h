@@ -202,6 +202,7 @@ struct WeightMatrices {
   int rows = 0, columns = 0;
   int count = 0;
   int64_t offsets[kMaxCount] = {};  // into the values; multiples of 8
+  float gain = 1;                   // of their step
 };
 
 // One optimizer step, which happens completely or not at all (kernels/math/optimizer.h).
@@ -242,6 +243,8 @@ struct AttentionBackward;
 struct AssignCells;
 struct AnchorFreeLoss;
 struct AnchorFreeDecode;
+struct KeypointLoss;
+struct KeypointLikelihood;
 struct SelectTopK;
 struct Render;
 
@@ -254,7 +257,7 @@ using Any = PointerToOneOf<ScaleImages, Add, Cast, Compare, BatchStatistics, Nor
                            ActivateBackward, MaxPool, MaxPoolBackward, AveragePool, AveragePoolBackward, Upsample,
                            UpsampleBackward, Attention, AttentionBackward, AnchorLoss, AnchorDecode, RecordLoss,
                            AssignCells, AnchorFreeLoss, AnchorFreeDecode, SelectTopK, Render, Update, AddBias,
-                           BiasGradient, MaskLoss, SemanticLoss>;
+                           BiasGradient, MaskLoss, SemanticLoss, KeypointLoss, KeypointLikelihood>;
 
 }  // namespace yolamp::kernels::op
 

@@ -43,8 +43,9 @@ int Graph::parameter_of(int node, ParameterRole role) const {
 std::vector<int64_t> Graph::shape_of(const Parameter& parameter) const {
   const Node& node = nodes[parameter.node];
   if (parameter.role != ParameterRole::conv_weight) return {node.channels.count()};
-  return {node.channels.count(), nodes[node.inputs[0]].channels.count() / parameter.groups, parameter.kernel,
-          parameter.kernel};
+  const int inputs = nodes[node.inputs[0]].channels.count() / parameter.groups;
+  if (parameter.is_matrix) return {node.channels.count(), inputs};
+  return {node.channels.count(), inputs, parameter.kernel, parameter.kernel};
 }
 
 int64_t Graph::parameter_count() const {

@@ -33,6 +33,8 @@ struct Parameter {
   int node;
   int kernel = 1;  // these two shape a convolution's weight
   int groups = 1;
+  bool is_matrix = false;    // it is a Linear layer's weight, which files hold without the kernel's two axes
+  double initial_bound = 0;  // of its fresh values, if that is not PyTorch's default
 
   bool is_statistic() const { return role == ParameterRole::running_mean || role == ParameterRole::running_variance; }
 };
@@ -44,10 +46,10 @@ struct Node {
   int layer = -1;           // the row of the model YAML
   std::vector<int> inputs;  // earlier nodes
   Channels channels;
-  double stride = 1;      // image pixels per pixel of this value
-  bool detached = false;  // no gradient goes back to its inputs
-  std::vector<int> parameters;
-  std::any attributes;  // a struct that the op defines
+  double stride = 1;            // image pixels per pixel of this value
+  bool detached = false;        // no gradient goes back to its inputs
+  std::vector<int> parameters;  // those that its steps read
+  std::any attributes;          // a struct that the op defines
 
   template <class Attributes>
   const Attributes& as() const {

@@ -5,6 +5,7 @@
 
 #include "models/heads/anchor_based.h"
 #include "models/heads/anchor_free.h"
+#include "models/heads/pose.h"
 #include "models/heads/segment.h"
 
 namespace yolamp::models {
@@ -61,6 +62,16 @@ void build_segment(const HeadCall& call) {
   build_anchor_free(call, segment_options(call, kAsYolo26));
 }
 
+// A data set's keypoints arrive as the YAML's key, so that overrides a shape in the row.
+template <bool kAsYolo26>
+void build_pose(const HeadCall& call) {
+  const bool in_row = call.root.find("kpt_shape") == nullptr && arguments_of(call.scope.row).size() > 1;
+  const Yaml& shape = in_row ? head_argument(call, 1, "kpt_shape") : call.root.at("kpt_shape");
+  build_anchor_free(call, {.separable = call.separable,
+                           .task = kAsYolo26 ? &kPose26Head : &kPoseHead,
+                           .extras = keypoint_extras(shape, kAsYolo26)});
+}
+
 constexpr std::array kHeadModules{
     HeadModule{"Detect", build_detect, "DFL", TaskKind::detect, 2, "[nc, anchors], or [nc] for the anchor-free head"},
     HeadModule{"v10Detect", build_v10_detect, "DFL", TaskKind::detect, 1, "[nc] alone"},
@@ -71,6 +82,8 @@ constexpr std::array kHeadModules{
                "[nc, prototypes, channels]"},
     HeadModule{"Segment26", build_segment<true>, "DFL Proto26 ConvTranspose2d", TaskKind::segment, 3,
                "[nc, prototypes, channels]"},
+    HeadModule{"Pose", build_pose<false>, "DFL", TaskKind::pose, 2, "[nc, kpt_shape]"},
+    HeadModule{"Pose26", build_pose<true>, "DFL RealNVP Linear Tanh", TaskKind::pose, 2, "[nc, kpt_shape]"},
 };
 
 }  // namespace

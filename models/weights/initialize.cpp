@@ -18,7 +18,9 @@ HostTensor fresh_tensor(const Graph& graph, const Parameter& parameter, uint64_t
   const int weight = graph.parameter_of(parameter.node, ParameterRole::conv_weight);
   if (weight < 0) return tensor;
   const std::vector<int64_t> shape = graph.shape_of(graph.parameters[weight]);
-  const double bound = 1 / std::sqrt(static_cast<double>(shape[1] * shape[2] * shape[3]));
+  const int64_t fan_in = element_count(shape).value() / shape[0];
+  const double bound =
+      parameter.initial_bound > 0 ? parameter.initial_bound : 1 / std::sqrt(static_cast<double>(fan_in));
   Random random{hash_name(parameter.name), seed};
   for (float& value : tensor.values) value = static_cast<float>(random.uniform(-bound, bound));
   return tensor;

@@ -16,10 +16,13 @@ FOLDERS = {"yolov8": "v8", "yolo11": "11", "yolo26": "26"}
 TASKS = [
     "obb",
     "seg",
+    "pose",
 ]
 # Each model with the keypoints that it is built for.
 CASES = [
     *((f"{family}n-{task}", (17, 3)) for family in FOLDERS for task in TASKS),
+    ("yolov8n-pose", (5, 2)),
+    ("yolo26n-pose", (4, 2)),
 ]
 HEIGHT, WIDTH = 96, 128
 CLASSES = 4

@@ -1,6 +1,7 @@
 #include "trainer/step/muon_plan.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "kernels/muon.h"
 #include "models/heads/anchor_free.h"
@@ -11,12 +12,19 @@ namespace {
 // Matrices of one shape share their launches, until a batch is large enough to fill a GPU.
 constexpr int64_t kFullBatchFloats = 1 << 22;
 
-void add_matrix(std::vector<op::WeightMatrices>& batches, int rows, int columns, int64_t offset) {
+// Ultralytics lengthens the step of a weight whose last two axes are taller than wide, which a kernel never is.
+float muon_gain(const std::vector<int64_t>& shape) {
+  return std::sqrt(std::max(1.F, static_cast<float>(shape[shape.size() - 2]) / static_cast<float>(shape.back())));
+}
+
+void add_matrix(std::vector<op::WeightMatrices>& batches, int rows, int columns, float gain, int64_t offset) {
   const auto open = std::ranges::find_if(batches, [&](const op::WeightMatrices& batch) {
-    return batch.rows == rows && batch.columns == columns && batch.count < op::WeightMatrices::kMaxCount &&
-           kernels::MuonWorkspace::floats_for(batch) < kFullBatchFloats;
+    return batch.rows == rows && batch.columns == columns && batch.gain == gain &&
+           batch.count < op::WeightMatrices::kMaxCount && kernels::MuonWorkspace::floats_for(batch) < kFullBatchFloats;
   });
-  op::WeightMatrices& batch = open != batches.end() ? *open : batches.emplace_back(op::WeightMatrices{rows, columns});
+  op::WeightMatrices& batch =
+      open != batches.end() ? *open
+                            : batches.emplace_back(op::WeightMatrices{.rows = rows, .columns = columns, .gain = gain});
   batch.offsets[batch.count++] = offset;
 }
 
@@ -35,7 +43,8 @@ MuonPlan plan_muon(const models::ParameterLayout& layout, kernels::OptimizerKind
     }
     if (parameter.role != models::ParameterRole::conv_weight) continue;
     const int rows = graph.nodes[parameter.node].channels.padded_count();
-    add_matrix(plan.matrices, rows, static_cast<int>(layout.padded_size(i) / rows), layout.offset(i));
+    add_matrix(plan.matrices, rows, static_cast<int>(layout.padded_size(i) / rows),
+               muon_gain(graph.shape_of(parameter)), layout.offset(i));
   }
   for (const op::WeightMatrices& batch : plan.matrices)
     plan.workspace_floats = std::max(plan.workspace_floats, kernels::MuonWorkspace::floats_for(batch));

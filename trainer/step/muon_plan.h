@@ -10,7 +10,7 @@ namespace yolamp::step {
 
 // What op::Update needs to know of a model for MuSGD. For the other optimizers it is empty.
 struct MuonPlan {
-  std::vector<op::WeightMatrices> matrices;  // of every convolution that is trained
+  std::vector<op::WeightMatrices> matrices;  // of every convolution and Linear layer that is trained
   std::vector<uint8_t> boosted;              // the class branches of an anchor-free head
   int64_t workspace_floats = 0;
 
