@@ -15,6 +15,11 @@
 namespace yolamp::models {
 namespace {
 
+constexpr auto kLearningClasses =
+    std::to_array<std::string_view>({"Conv2d", "ConvTranspose2d", "Linear", "BatchNorm2d"});
+// In the order of TaskKind.
+constexpr std::array kModelClasses{"DetectionModel", "OBBModel", "SegmentationModel", "PoseModel"};
+
 // The contents of a torch.nn.Module.
 struct ModuleState {
   PickledEntries attributes, parameters, buffers, children;
@@ -65,8 +70,10 @@ class ModelPickler {
                                      {"inplace", true}},
                       .children = {{"model", std::move(sequence).as("torch.nn.modules.container.Sequential")}}};
     if (has_anchors(graph_.head)) return std::move(state).as("models.yolo.DetectionModel");
-    state.add({{"task", "detect"}, {"args", options}, {"end2end", is_end_to_end()}});
-    return std::move(state).as("ultralytics.nn.tasks.DetectionModel");
+    const TaskKind task = graph_.head.task.kind;
+    state.add({{"task", words_for(task).name}, {"args", options}, {"end2end", is_end_to_end()}});
+    if (task == TaskKind::pose) state.add({{"kpt_shape", keypoint_shape(graph_.head)}});
+    return std::move(state).as(fmt::format("ultralytics.nn.tasks.{}", kModelClasses.at(static_cast<size_t>(task))));
   }
 
  private:
@@ -84,8 +91,17 @@ class ModelPickler {
     if (type.attributes != nullptr) state.attributes = type.attributes(module, graph_);
     for (const TorchModule& child : module.children)
       state.children.push_back({child.name, state_of(child).as(class_path(child, graph_))});
-    if (module.type == "Conv2d" || module.type == "BatchNorm2d") add_tensors(module.output(), state);
+    if (std::ranges::count(kLearningClasses, module.type) > 0) add_tensors(module.output(), state);
+    if (module.type == "RealNVP") add_buffers(module.nodes.front()->name + ".", state);
     return state;
+  }
+
+  // Adds those of the head's tensors whose names start with `prefix`.
+  void add_buffers(const std::string& prefix, ModuleState& state) {
+    for (const HeadTensor& tensor : graph_.head.tensors) {
+      if (tensor.name.starts_with(prefix))
+        state.buffers.push_back({tensor.name.substr(prefix.size()), archive_.borrow(weights_.tensors.at(tensor.name))});
+    }
   }
 
   void add_tensors(const Node& node, ModuleState& state) {
@@ -135,7 +151,7 @@ class ModelPickler {
     state.add({{"nc", head.classes}, {"nl", std::ssize(head.levels)}, {"stride", strides()}, {"inplace", true}});
     if (has_anchors(head)) {
       state.add({{"no", head.row_width()}, {"na", head.rows_per_cell}, {"grid", grids()}, {"anchor_grid", grids()}});
-      state.buffers.push_back({"anchors", archive_.borrow(weights_.tensors.at(head.tensors.front().name))});
+      add_buffers(head.name + ".", state);
       return;
     }
     const int bins = distance_bins(module);
@@ -154,7 +170,7 @@ class ModelPickler {
 
   // The fixed convolution that takes the expected distance from the bins.
   Pickled dfl(int bins) {
-    const Pickled distances = frozen_parameter(archive_.borrow(graph_.head.tensors.front().initial, learned_type_));
+    const Pickled distances = frozen_parameter(archive_.borrow(graph_.head.tensors.back().initial, learned_type_));
     ModuleState conv{convolution_attributes(bins, 1, {}), {{"weight", distances}, {"bias", {}}}};
     return ModuleState{.attributes = {{"c1", bins}},
                        .children = {{"conv", std::move(conv).as("torch.nn.modules.conv.Conv2d")}}}
@@ -171,7 +187,7 @@ class ModelPickler {
 
 void write_torch_checkpoint(const std::filesystem::path& path, const Graph& graph, const Weights& weights, bool half,
                             const std::string& data) {
-  PickledEntries known{{"task", "detect"}};
+  PickledEntries known{{"task", words_for(graph.head.task.kind).name}};
   if (weights.input.long_side() > 0) known.push_back({"imgsz", weights.input.long_side()});
   if (data.ends_with(".yaml") || data.ends_with(".yml")) known.push_back({"data", replace_invalid_utf8(data)});
   const Pickled options = Pickled::dict(known);

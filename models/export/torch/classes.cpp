@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "models/heads/anchor_based.h"
+#include "models/heads/anchor_free.h"
 #include "models/ops/ops.h"
 
 namespace yolamp::models {
@@ -18,7 +19,12 @@ Pickled both_sides(int size) { return Pickled::tuple({size, size}); }
 
 PickledEntries conv2d_attributes(const TorchModule& module, const Graph& graph) {
   return convolution_attributes(input_of(module, graph).channels.count(), module.output().channels.count(),
-                                module.geometry());
+                                module.geometry(), module.type == "ConvTranspose2d");
+}
+
+PickledEntries linear_attributes(const TorchModule& module, const Graph& graph) {
+  return {{"in_features", input_of(module, graph).channels.count()},
+          {"out_features", module.output().channels.count()}};
 }
 
 PickledEntries batch_norm_attributes(const TorchModule& module, const Graph& /*graph*/) {
@@ -86,19 +92,38 @@ PickledEntries rep_depthwise_attributes(const TorchModule& module, const Graph& 
   return {{"dim", module.output().channels.count()}};
 }
 
+PickledEntries oriented_attributes(const TorchModule& /*module*/, const Graph& graph) {
+  return {{"ne", graph.head.extra_width}};
+}
+
+PickledEntries segment_attributes(const TorchModule& /*module*/, const Graph& graph) {
+  return {{"nm", graph.head.extra_width}, {"npr", attributes_of(graph.head).options.prototype_width}};
+}
+
+PickledEntries pose_attributes(const TorchModule& module, const Graph& graph) {
+  PickledEntries attributes{{"kpt_shape", keypoint_shape(graph.head)}, {"nk", graph.head.extra_width}};
+  if (const TorchModule* sigmas = module.find("cv4_sigma"))
+    attributes.push_back({"nk_sigma", sigmas->output().channels.count()});
+  return attributes;
+}
+
 constexpr std::string_view kActivations = "torch.nn.modules.activation";
 constexpr std::string_view kContainers = "torch.nn.modules.container";
 constexpr std::string_view kConvs = "ultralytics.nn.modules.conv";
 constexpr std::string_view kHeads = "ultralytics.nn.modules.head";
 constexpr std::string_view kYolov5Blocks = "models.common";
-constexpr std::string_view kHeadLists = "m cv2 cv3 one2one_cv2 one2one_cv3";
+constexpr std::string_view kHeadLists =
+    "m cv2 cv3 cv4 cv4_kpts cv4_sigma one2one_cv2 one2one_cv3 one2one_cv4 one2one_cv4_kpts one2one_cv4_sigma";
 
 constexpr auto kPythonClasses = std::to_array<PythonClass>({
     {.name = "Conv2d", .package = "torch.nn.modules.conv", .attributes = conv2d_attributes},
+    {.name = "ConvTranspose2d", .package = "torch.nn.modules.conv", .attributes = conv2d_attributes},
+    {.name = "Linear", .package = "torch.nn.modules.linear", .attributes = linear_attributes},
     {.name = "BatchNorm2d", .package = "torch.nn.modules.batchnorm", .attributes = batch_norm_attributes},
     {.name = "SiLU", .package = kActivations, .attributes = in_place_attributes},
     {.name = "ReLU", .package = kActivations, .attributes = in_place_attributes},
     {.name = "LeakyReLU", .package = kActivations, .attributes = leaky_attributes},
+    {.name = "Tanh", .package = kActivations},
     {.name = "Identity", .package = "torch.nn.modules.linear"},
     {.name = "MaxPool2d", .package = "torch.nn.modules.pooling", .attributes = max_pool2d_attributes},
     {.name = "Upsample", .package = "torch.nn.modules.upsampling", .attributes = upsample_attributes},
@@ -138,9 +163,18 @@ constexpr auto kPythonClasses = std::to_array<PythonClass>({
     {.name = "SCDown", .defaults = "[3, 2]"},
     {.name = "PSA", .defaults = "[0.5]", .attributes = hidden_attributes},
 
-    // A head's attributes hold tensors, so checkpoint.cpp adds them.
+    {.name = "Proto", .children = "cv1 upsample cv2 cv3"},
+    {.name = "Proto26", .children = "feat_refine semseg feat_fuse cv1 upsample cv2 cv3", .lists = "feat_refine"},
+
+    // The attributes that all heads have hold tensors, so checkpoint.cpp adds those.
     {.name = "Detect", .package = kHeads, .yolov5_package = "models.yolo", .lists = kHeadLists},
     {.name = "v10Detect", .package = kHeads, .lists = kHeadLists},
+    {.name = "OBB", .package = kHeads, .lists = kHeadLists, .attributes = oriented_attributes},
+    {.name = "OBB26", .package = kHeads, .lists = kHeadLists, .attributes = oriented_attributes},
+    {.name = "Segment", .package = kHeads, .lists = kHeadLists, .attributes = segment_attributes},
+    {.name = "Segment26", .package = kHeads, .lists = kHeadLists, .attributes = segment_attributes},
+    {.name = "Pose", .package = kHeads, .lists = kHeadLists, .attributes = pose_attributes},
+    {.name = "Pose26", .package = kHeads, .lists = kHeadLists, .attributes = pose_attributes},
 });
 
 }  // namespace
@@ -164,18 +198,22 @@ std::string class_path(const TorchModule& module, const Graph& graph) {
   return fmt::format("{}.{}", in_yolov5 ? type.yolov5_package : type.package, type.name);
 }
 
-PickledEntries convolution_attributes(int inputs, int outputs, const kernels::ConvGeometry& geometry) {
+PickledEntries convolution_attributes(int inputs, int outputs, const kernels::ConvGeometry& geometry, bool transposed) {
   return {{"in_channels", inputs},
           {"out_channels", outputs},
           {"kernel_size", both_sides(geometry.kernel)},
           {"stride", both_sides(geometry.stride)},
           {"padding", both_sides(geometry.padding)},
           {"dilation", both_sides(geometry.dilation)},
-          {"transposed", false},
+          {"transposed", transposed},
           {"output_padding", both_sides(0)},
           {"groups", geometry.groups},
           {"padding_mode", "zeros"},
           {"_reversed_padding_repeated_twice", Pickled::tuple(std::vector<Pickled>(4, geometry.padding))}};
+}
+
+Pickled keypoint_shape(const Head& head) {
+  return Pickled::list({head.task.keypoints.count, head.task.keypoints.values});
 }
 
 int pool_count(const TorchModule& sppf) { return static_cast<int>(sppf.at("m").nodes.size()); }

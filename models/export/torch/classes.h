@@ -31,8 +31,11 @@ bool has_yolov5_class(const TorchModule& module);
 // Such as "ultralytics.nn.modules.conv.Conv".
 std::string class_path(const TorchModule& module, const Graph& graph);
 
-// Those of a torch.nn.Conv2d.
-PickledEntries convolution_attributes(int inputs, int outputs, const kernels::ConvGeometry& geometry);
+// Those of a torch.nn.Conv2d or ConvTranspose2d.
+PickledEntries convolution_attributes(int inputs, int outputs, const kernels::ConvGeometry& geometry,
+                                      bool transposed = false);
+// A pose model's `kpt_shape`.
+Pickled keypoint_shape(const Head& head);
 // How often an SPPF applies its pool.
 int pool_count(const TorchModule& sppf);
 // Whether an SPPF is one that YOLOv5 and Ultralytics before 8.4 can run: three pools, and no shortcut.

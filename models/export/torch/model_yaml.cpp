@@ -7,6 +7,7 @@
 #include "models/export/torch/classes.h"
 #include "models/graph/module.h"
 #include "models/heads/anchor_based.h"
+#include "models/heads/anchor_free.h"
 
 namespace yolamp::models {
 namespace {
@@ -107,7 +108,8 @@ class YamlWriter {
 
   void add_head_keys(PickledEntries& keys) {
     const TorchModule& head = layers_.back().module;
-    if (head.type != "Detect") return;
+    if (head.type == "v10Detect") return;
+    if (graph_.head.task.kind == TaskKind::pose) keys.push_back({"kpt_shape", keypoint_shape(graph_.head)});
     keys.push_back({"reg_max", distance_bins(head)});
     keys.push_back({"end2end", head.find("one2one_cv2") != nullptr});
     // Ultralytics has no key for this. It goes by the blocks of the model, as we do by default.
@@ -124,9 +126,22 @@ class YamlWriter {
     return Pickled::list(all);
   }
 
-  Pickled head_row(const TorchLayer& layer) const {
-    return Pickled::list(
-        {layer.from(), 1, layer.module.type, for_yolov5_ ? Pickled::list({"nc", "anchors"}) : Pickled::list({"nc"})});
+  Pickled head_row(const TorchLayer& layer) {
+    return Pickled::list({layer.from(), 1, layer.module.type, Pickled::list(head_arguments())});
+  }
+
+  Arguments head_arguments() {
+    const Head& head = graph_.head;
+    if (for_yolov5_) return {"nc", "anchors"};
+    if (head.task.kind == TaskKind::detect) return {"nc"};
+    if (head.task.kind == TaskKind::obb) return {"nc", head.extra_width};
+    if (head.task.kind == TaskKind::pose) return {"nc", "kpt_shape"};
+    return {"nc", head.extra_width, stated_channels(attributes_of(head).options.prototype_width)};
+  }
+
+  int stated_channels(int channels) {
+    if (!for_yolov5_ && channels % 8 != 0) lost_.insert("channels that are no multiple of 8");
+    return channels;
   }
 
   Pickled row(const TorchLayer& layer) {
@@ -143,10 +158,8 @@ class YamlWriter {
     const TorchModule& block = layer.block();
     if (block.type == "Concat") return {1};
     if (block.type == "Upsample") return {Pickled(), upsampling_factor(block, graph_), "nearest"};
-    const int channels = block.output().channels.count();
-    if (!for_yolov5_ && channels % 8 != 0) lost_.insert("channels that are no multiple of 8");
     Arguments all = arguments_after_channels(layer);
-    all.insert(all.begin(), channels);
+    all.insert(all.begin(), stated_channels(block.output().channels.count()));
     return all;
   }
 

@@ -1,6 +1,7 @@
 #include "models/export/torch/module_tree.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "common/text.h"
 #include "models/export/torch/classes.h"
@@ -34,6 +35,7 @@ std::string_view leaf_class(const TorchModule& leaf) {
   const Node& node = leaf.output();
   if (leaf.name == "act") return activation_class(node.as<kernels::Activation>());
   if (node.op == &convolution_op) return "Conv2d";
+  if (node.op == &transposed_convolution_op) return "ConvTranspose2d";
   if (node.op == &norm_act_op) return "BatchNorm2d";
   require(node.op == &max_pool_op, "each op that has a path of its own has a PyTorch class");
   return "MaxPool2d";
@@ -53,8 +55,33 @@ std::string_view part_class(const TorchModule& part, std::string_view parts) {
   return found;
 }
 
+// The graph has only a flow's Linear layers. SiLU lies between them, and Tanh ends each net that gives a scale.
+void name_flow(TorchModule& flow) {
+  flow.type = "RealNVP";
+  for (TorchModule& nets : flow.children) {
+    nets.type = "ModuleList";
+    for (TorchModule& net : nets.children) {
+      net.type = "Sequential";
+      std::vector<TorchModule> layers = std::exchange(net.children, {});
+      for (TorchModule& layer : layers) {
+        if (!net.children.empty()) net.children.push_back({std::to_string(net.children.size()), "SiLU"});
+        layer.type = "Linear";
+        net.children.push_back(std::move(layer));
+      }
+      if (nets.name == "s") net.children.push_back({std::to_string(net.children.size()), "Tanh"});
+    }
+  }
+}
+
 void name_children(TorchModule& module, std::string_view parts, bool depthwise_class) {
   for (TorchModule& child : module.children) {
+    if (child.name == "flow_model") {
+      name_flow(child);
+      continue;
+    }
+    // With one level, Proto26 has nothing to refine, and so no node of that list.
+    if (child.find("semseg") != nullptr && child.find("feat_refine") == nullptr)
+      child.children.insert(child.children.begin(), {"feat_refine"});
     const bool is_list = has_word(python_class(module.type).lists, child.name);
     // The pools of a list share one path in the graph.
     if (is_list && child.children.empty()) {
@@ -83,10 +110,10 @@ void name_block(TorchLayer& layer, const Module& row) {
 // v10Detect has no settings, so a head whose YAML changed one is a Detect.
 void name_head(TorchLayer& layer) {
   TorchModule& module = layer.module;
-  const bool is_v10 = layer.row.items()[2].text() == "v10Detect" && module.find("one2one_cv3.0.0.0") != nullptr &&
-                      distance_bins(module) == 16;
-  module.type = is_v10 ? "v10Detect" : "Detect";
-  name_children(module, "", !is_v10);
+  module.type = layer.row.items()[2].text();
+  if (module.type == "v10Detect" && (module.find("one2one_cv3.0.0.0") == nullptr || distance_bins(module) != 16))
+    module.type = "Detect";
+  name_children(module, "", module.type != "v10Detect");
 }
 
 }  // namespace
