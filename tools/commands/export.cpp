@@ -16,6 +16,7 @@
 #include "trainer/run/run_folder.h"
 #include "trainer/step/memory_budget.h"
 #include "trainer/tasks/policy.h"
+#include "trainer/tasks/task.h"
 
 namespace yolamp::tools {
 namespace fs = std::filesystem;
@@ -116,6 +117,7 @@ std::optional<evaluation::Int8Options> read_int8_options(const options::OptionVa
 models::OnnxOptions read_options(const options::OptionValues& values, const models::Model& model) {
   const models::Graph& graph = model.graph;
   const InputSpec input = options::read_input_for(values, model);
+  tasks::require_tiles_suit(graph.head.task, input);
   const double default_iou = tasks::detection_nms(graph).iou;
   models::OnnxOptions options{
       .batch = options::read_batch_size(values),
@@ -175,12 +177,19 @@ nlohmann::ordered_json export_json(const fs::path& path, const std::string& form
 
 Output int8_output(const fs::path& path, const models::Head& head, const evaluation::Int8Export& result) {
   nlohmann::ordered_json json = export_json(path, "onnx", head, result.error);
-  json.update({{"calibration_images", result.calibration_images},
-               {"map50_95", result.map50_95},
-               {"map50_95_int8", result.map50_95_int8}});
-  return {fmt::format("Wrote {} ({}). mAP50-95 is {:.3f} in fp32, and {:.3f} in int8.\n", path.string(),
-                      format_bytes(fs::file_size(path)), result.map50_95, result.map50_95_int8),
-          json_text(json)};
+  json["calibration_images"] = result.calibration_images;
+  std::string text = fmt::format("Wrote {} ({}).", path.string(), format_bytes(fs::file_size(path)));
+  const auto add_maps = [&](nlohmann::ordered_json& to, std::string_view name, double before, double after) {
+    to["map50_95"] = before;
+    to["map50_95_int8"] = after;
+    text += fmt::format(" {} is {:.3f} in fp32, and {:.3f} in int8.", name, before, after);
+  };
+  add_maps(json, "mAP50-95", result.before.map50_95, result.after.map50_95);
+  if (const std::string second(tasks::task_for(head.task).second_name()); !second.empty()) {
+    add_maps(json[second], fmt::format("The {} mAP50-95", second), result.before.second.map50_95,
+             result.after.second.map50_95);
+  }
+  return {text + "\n", json_text(json)};
 }
 
 Output run_export(const options::OptionValues& values) {

@@ -49,7 +49,8 @@ Scores score_model(Backend& backend, const models::Model& model, const data::Dat
   ThreadPool threads;
   Validation validation;
   predictor.require_finite([&] {
-    validation = validate(predictor, dataset.val, loader, threads, {.classes = static_cast<int>(dataset.names.size())});
+    validation = validate(predictor, dataset.val, loader, threads,
+                          {.classes = static_cast<int>(dataset.names.size()), .keypoints = dataset.keypoints});
     return validation.finite;
   });
   return validation.metrics.all;
@@ -59,13 +60,17 @@ Scores score_model(Backend& backend, const models::Model& model, const data::Dat
 
 Int8Export export_int8(Backend& backend, const models::Model& model, const models::OnnxOptions& onnx,
                        const Int8Options& options, const std::filesystem::path& path) {
-  const data::Dataset dataset = data::load_dataset(options.data.for_weights(onnx.input));
+  data::DatasetOptions reading = options.data.for_weights(onnx.input);
+  reading.task = model.graph.head.task;
+  const data::Dataset dataset = data::load_dataset(reading);
   inference::PredictorOptions predicting{.nms = tasks::validation_nms(model.graph),
                                          .single_class = options.data.single_class};
   predicting.nms.max_detections = detection_limit(dataset.val, std::nullopt, predicting.nms.max_detections);
   if (!predicting.single_class)
     predicting.class_ids = match_and_log_classes(model, options.data.data, dataset.names, dataset.val);
   const data::LoaderOptions loading{.input = onnx.input,
+                                    .task = reading.task,
+                                    .keypoints = dataset.keypoints,
                                     .stride = model.graph.max_stride(),
                                     .batch_size = std::min(onnx.batch, models::kCheckedImages),
                                     .workers = options.workers};
@@ -85,7 +90,7 @@ Int8Export export_int8(Backend& backend, const models::Model& model, const model
   log::info("Validating the int8 file.");
   const Scores after =
       score_model(backend, models::simulated_int8(models::read_onnx(path), model), dataset, loading, predicting);
-  return {error, static_cast<int>(images.size()), before.map50_95, after.map50_95};
+  return {error, static_cast<int>(images.size()), before, after};
 }
 
 }  // namespace yolamp::evaluation

@@ -5,6 +5,7 @@
 #include "data/dataset.h"
 #include "models/export/export.h"
 #include "models/weights/model.h"
+#include "trainer/evaluation/metrics.h"
 
 namespace yolamp::evaluation {
 
@@ -16,8 +17,8 @@ struct Int8Options {
 struct Int8Export {
   models::ExportError error;  // of the network before it is quantized
   int calibration_images = 0;
-  double map50_95 = 0;       // of the model, as val scores it
-  double map50_95_int8 = 0;  // of the file, scored in the same way
+  Scores before;  // of the model, as val scores it
+  Scores after;   // of the file, scored in the same way
 };
 
 // Calibrates on training images, writes an int8 ONNX file, and scores the model and that file on the validation images.
