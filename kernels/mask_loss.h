@@ -6,6 +6,7 @@
 namespace yolamp::kernels::op {
 
 // Writes the masks' term, and each level's grad_extras. A non-finite value that it reads makes them non-finite.
+// The padding of the coefficients and of the prototypes holds zeros.
 struct MaskLoss {
   LossOperands operands;
   Tensor grad_prototypes;  // optional, packed

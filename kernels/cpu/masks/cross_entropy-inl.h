@@ -16,7 +16,7 @@ namespace yolamp::kernels::cpu::HWY_NAMESPACE {
 // The vector version of anchor_free_class_loss(), in two parts. A logit that is not finite gives a NaN.
 template <class D, class V>
 HWY_INLINE V probability_of(D d, V logit) {
-  return hn::MulAdd(logit, hn::Zero(d), sigmoid(d, hn::Max(logit, hn::Set(d, -60.F))));
+  return hn::MulAdd(logit, hn::Zero(d), sigmoid(d, logit));
 }
 
 // Clamping the exponent avoids subnormal numbers, which are slow.

@@ -177,6 +177,11 @@ TEST_P(Convolutions, StrideOverOddAndEvenSizes) {
   check_passes({{2, 5, 6, 8}, 24, {.kernel = 1, .stride = 2}});  // some inputs are never read: their gradient is zero
 }
 
+// A transposed convolution runs these passes.
+TEST_P(Convolutions, StrideByAWholeKernel) {
+  for (const int channels : {8, 24, 64}) check_passes({{2, 6, 10, channels}, channels, {.kernel = 2, .stride = 2}});
+}
+
 TEST_P(Convolutions, Dilate) {
   check_passes({{2, 9, 7, 8}, 24, {.kernel = 3, .padding = 2, .dilation = 2}});
   check_passes({{1, 9, 10, 8}, 8, {.kernel = 3, .stride = 2, .padding = 3, .dilation = 3}});
