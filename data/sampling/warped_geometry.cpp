@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "data/mask_outline.h"
 #include "data/readers/formats/outline.h"
 #include "data/rotated_box.h"
 
@@ -24,16 +25,6 @@ bool encloses(std::span<const std::vector<Point>> polygons, Point point) {
     }
   }
   return inside;
-}
-
-// The shoelace formula.
-double signed_area(const std::vector<Point>& polygon) {
-  double twice = 0;
-  for (size_t i = 0; i < polygon.size(); ++i) {
-    const Point next = polygon[(i + 1) % polygon.size()];
-    twice += double{polygon[i].x} * next.y - double{next.x} * polygon[i].y;
-  }
-  return twice / 2;
 }
 
 }  // namespace
