@@ -13,7 +13,9 @@ RotatedBox canonical(RotatedBox box) {
     std::swap(box.width, box.height);
     box.angle += kPi / 2;
   }
-  box.angle -= kPi * std::floor(box.angle / kPi + 0.25F);
+  // Rounding must not decide between the two ends of the range, which a box at exactly 45 degrees lies on.
+  constexpr float kRounding = 1e-5F;
+  box.angle = std::max(box.angle - kPi * std::floor(box.angle / kPi + 0.25F + kRounding), -kPi / 4);
   return box;
 }
 

@@ -316,6 +316,18 @@ TEST_F(OneImagesTargets, AnOrientedBoxKeepsItsLongSideFirstUnderFlips) {
   expect_box(targets(kOriented, {.flipud = 1}).rows[2], {30, 16, 40, 24, 0});
 }
 
+TEST_F(OneImagesTargets, ADiagonalBoxAlwaysGetsTheLowEndOfTheAngles) {
+  for (float x = 0; const float y : {0.1F, 1.3F, 2.F, 3.7F, 9.9F}) {
+    add({.polygons = {{{x, y + 8}, {x + 8, y}, {x + 10, y + 2}, {x + 2, y + 10}}}});
+    x += 7.3F;
+  }
+  for (const double zoom : {1.0, 0.7, 0.9}) {
+    const std::vector<kernels::Target> rows = targets(kOriented, {.scale_range = {{zoom, zoom}}}).rows;
+    ASSERT_EQ(rows.size(), 5);
+    for (const kernels::Target& row : rows) EXPECT_NEAR(row.angle, -kHalfTurn / 4, 1e-5);
+  }
+}
+
 TEST_F(OneImagesTargets, ACutShortensAnOrientedBoxAndDoesNotTurnIt) {
   // Both are 40 by 10, in the direction (0.8, 0.6). The image's edge leaves 15 of the first one's upper side.
   add({.polygons = {{{-20, -5}, {12, 19}, {6, 27}, {-26, 3}}}});
