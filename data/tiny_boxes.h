@@ -12,6 +12,8 @@ namespace yolamp::data {
 double input_scale(const LabelledImage& image, const InputSpec& input);
 
 // Says so if many of the split's boxes are too small to be found at this input, and suggests a --tile that mends it.
-std::optional<std::string> advice_on_tiny_boxes(const Split& split, const InputSpec& input);
+// Masks and keypoints cannot be tiled, so for them it suggests a larger --imgsz.
+std::optional<std::string> advice_on_tiny_boxes(const Split& split, const InputSpec& input,
+                                                TaskKind task = TaskKind::detect);
 
 }  // namespace yolamp::data

@@ -94,5 +94,27 @@ TEST(TinyBoxes, TheSuggestedTileMendsThem) {
   EXPECT_FALSE(advice_on_tiny_boxes({}, InputSpec::square(320)));
 }
 
+TEST(TinyBoxes, AreMeasuredAndMendedAsTheTaskAllows) {
+  // The bar is 10 pixels wide, and its upright box 68.
+  const Split split{{.width = 640,
+                     .height = 640,
+                     .annotations = {{{0, 0, 86, 68}}},
+                     .geometry = {{.polygons = {{{6, 0}, {86, 60}, {80, 68}, {0, 8}}}}}}};
+  const auto advice = [&](int size, TaskKind task) {
+    return advice_on_tiny_boxes(split, InputSpec::square(size), task).value_or("");
+  };
+  EXPECT_EQ(advice(320, TaskKind::detect), "");
+  EXPECT_TRUE(contains(advice(320, TaskKind::obb), {"100%", "--tile 192"}));
+  EXPECT_TRUE(contains(advice(64, TaskKind::segment), {"6.8 pixels, so raise --imgsz."}));
+}
+
+TEST(Tiles, JudgeASlantedObjectByItsOwnArea) {
+  // The first tile shows two fifths of the bar and a sixth of its upright box, and the second a sixth and a third.
+  const Geometry bar{.polygons = {{{4, 0}, {100, 96}, {96, 100}, {0, 4}}}};
+  const Box image{0, 0, 200, 200};
+  EXPECT_TRUE(shows_enough({.region = {0, 0, 40, 40}, .is_tile = true}, bar, image));
+  EXPECT_FALSE(shows_enough({.region = {42, 0, 200, 58}, .is_tile = true}, bar, image));
+}
+
 }  // namespace
 }  // namespace yolamp::testing
