@@ -1,4 +1,5 @@
 #include "common/random.h"
+#include "models/weights/safetensors.h"
 #include "tests/end_to_end/training.h"
 
 namespace yolamp::testing {
@@ -52,6 +53,22 @@ TEST_F(Augmented, CopyPasteWarnsWhereItHasNoEffect) {
   expect_same_bits("a", "b");
   EXPECT_TRUE(
       contains(train("c", diamonds + Words{"--set", "copy_paste=1", "--set", "mosaic=0"}), {"only in mosaics"}));
+}
+
+TEST_F(Augmented, KeypointsAreFlippedOnlyWithAFlipIndex) {
+  for (const auto& file : std::filesystem::directory_iterator(path() / "boxes/labels"))
+    write(file.path(), "0 0.4 0.5 0.5 0.5 0.2 0.4 0.5 0.6\n");
+  const std::string yaml = read("boxes/data.yaml") + "kpt_shape: [2, 2]\n";
+  const Words pose{"--cfg", "yolov8n-pose", "--epochs", "1"};
+  write("boxes/data.yaml", yaml);
+  const std::string log = train("unstated", pose);
+  EXPECT_TRUE(contains(log, {"Flips (fliplr) are turned off", "no flip_idx"}));
+  EXPECT_EQ(log.find("no flip_idx"), log.rfind("no flip_idx"));
+  EXPECT_FALSE(contains(train("unflipped", pose + Words{"--set", "fliplr=0"}), {"flip_idx"}));
+  expect_same_bits("unstated", "unflipped");
+  write("boxes/data.yaml", yaml + "flip_idx: [1, 0]\n");
+  EXPECT_FALSE(contains(train("flipped", pose), {"flip_idx"}));
+  EXPECT_NE(results("flipped").at("train/pose_loss"), results("unflipped").at("train/pose_loss"));
 }
 
 TEST_F(Augmented, ARunResumesExactlyAndNoticesOtherPolygons) {
