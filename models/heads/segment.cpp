@@ -125,4 +125,8 @@ AnchorFreeOptions segment_options(const HeadCall& call, bool as_yolo26) {
           .prototype_width = round_up(static_cast<int>(std::ceil(width)), style.channel_multiple)};
 }
 
+bool is_in_semantic_branch(const Head& head, std::string_view parameter) {
+  return parameter.starts_with(head.name + ".proto.semseg.");
+}
+
 }  // namespace yolamp::models
