@@ -4,6 +4,7 @@
 #include <functional>
 #include <limits>
 #include <optional>
+#include <utility>
 
 #include "trainer/tasks/merged_shapes.h"
 
@@ -186,10 +187,14 @@ class WindowMerger {
         object, {}, [](const Sighting* one) { return std::pair(!one->is_cut, one->detection.confidence); });
     Shape grown_view = best->shape;
     std::optional<Shape> pieces;
-    for (const Sighting* piece : object) {
+    Object largest_first = object;
+    std::ranges::stable_sort(largest_first, std::greater(), [](const Sighting* one) { return one->shape.area(); });
+    std::vector<Box> seen;
+    for (const Sighting* piece : largest_first) {
       if (!piece->is_cut) continue;
-      pieces = pieces ? Shapes::enclosing(*pieces, piece->shape) : piece->shape;
-      if (!covers(best->shape, piece->shape)) grown_view = Shapes::enclosing(grown_view, piece->shape);
+      pieces = pieces ? Shapes::extended(*pieces, piece->shape, seen) : piece->shape;
+      if (!covers(best->shape, piece->shape)) grown_view = Shapes::extended(grown_view, piece->shape, seen);
+      seen.push_back(grown(piece->window));
     }
     const bool by_pieces =
         pieces && (best->is_cut || (best->window == whole() && overlap(*pieces, grown_view) > kAgreeIou));

@@ -6,8 +6,9 @@
 
 namespace yolamp::tasks {
 
-Box UprightShapes::enclosing(const Box& a, const Box& b) {
-  return {std::min(a.x1, b.x1), std::min(a.y1, b.y1), std::max(a.x2, b.x2), std::max(a.y2, b.y2)};
+Box UprightShapes::extended(const Box& box, const Box& piece, std::span<const Box> /*seen*/) {
+  return {std::min(box.x1, piece.x1), std::min(box.y1, piece.y1), std::max(box.x2, piece.x2),
+          std::max(box.y2, piece.y2)};
 }
 
 Box UprightShapes::stretched(const Box& box, const Box& limit, const Box& past) {
@@ -15,9 +16,15 @@ Box UprightShapes::stretched(const Box& box, const Box& limit, const Box& past) 
           box.x2 > limit.x2 ? past.x2 : box.x2, box.y2 > limit.y2 ? past.y2 : box.y2};
 }
 
-ConvexPolygon OrientedShapes::enclosing(const Shape& a, const Shape& b) {
-  std::vector<Shape::Vertex> points = a.vertices();
-  points.insert(points.end(), b.vertices().begin(), b.vertices().end());
+// The rectangle around a small piece may point any way, and so reach beside the object. A piece's corner therefore
+// counts only where no larger piece's window has looked.
+ConvexPolygon OrientedShapes::extended(const Shape& shape, const Shape& piece, std::span<const Box> seen) {
+  std::vector<Shape::Vertex> points = shape.vertices();
+  std::ranges::copy_if(piece.vertices(), std::back_inserter(points), [&](const Shape::Vertex& corner) {
+    return std::ranges::none_of(seen, [&](const Box& window) {
+      return corner.x >= window.x1 && corner.x <= window.x2 && corner.y >= window.y1 && corner.y <= window.y2;
+    });
+  });
   return Shape::around(std::move(points));
 }
 

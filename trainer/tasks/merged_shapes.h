@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include "common/boxes.h"
 #include "trainer/tasks/convex_polygon.h"
 
@@ -12,7 +14,8 @@ struct UprightShapes {
   static Box of(const Detection& detection) { return detection.box; }
   static Box bounds(const Box& box) { return box; }
   static float shared(const Box& a, const Box& b) { return intersection(a, b); }
-  static Box enclosing(const Box& a, const Box& b);
+  // Grows `box` to hold `piece`. `seen` are the windows that gave larger pieces of the same object.
+  static Box extended(const Box& box, const Box& piece, std::span<const Box> seen);
   // Whatever lies beyond a side of `limit` is drawn out to that side of `past`.
   static Box stretched(const Box& box, const Box& limit, const Box& past);
   // Makes `box` the detection's geometry.
@@ -25,7 +28,7 @@ struct OrientedShapes {
   static Shape of(const Detection& detection) { return ConvexPolygon(*detection.rotated); }
   static Box bounds(const Shape& shape) { return shape.bounds(); }
   static double shared(const Shape& a, const Shape& b) { return a.clipped_to(b).area(); }
-  static Shape enclosing(const Shape& a, const Shape& b);
+  static Shape extended(const Shape& shape, const Shape& piece, std::span<const Box> seen);
   static Shape stretched(const Shape& shape, const Box& limit, const Box& past);
   static void assign(const Shape& shape, const Box& image, Detection& detection);
 };
