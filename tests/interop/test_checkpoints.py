@@ -53,10 +53,8 @@ def test_training_takes_every_tensor_of_a_checkpoint_from_windows(train, checkpo
 @pytest.mark.parametrize(
     "kind, config, named",
     [
-        (tasks.SegmentationModel, "yolov8n-seg", "segmentation (its head is Segment)"),
-        (tasks.SegmentationModel, "yolo26n-seg", "segmentation (its head is Segment26)"),
-        (tasks.PoseModel, "yolo11n-pose", "pose estimation (its head is Pose)"),
-        (tasks.OBBModel, "yolov8n-obb", "oriented boxes (its head is OBB)"),
+        (tasks.SemanticSegmentationModel, "yolo26n-sem", "semantic segmentation (its head is SemanticSegment)"),
+        (tasks.DepthModel, "yolo26n-depth", "depth estimation (its head is Depth)"),
         (tasks.ClassificationModel, "yolo11n-cls", "classification (its head is Classify)"),
         (tasks.DetectionModel, "yolov9e", "nn.Identity"),
         (tasks.DetectionModel, "yolo12n", "A2C2f"),

@@ -43,10 +43,22 @@ std::string with_branches() {
   return fmt::format(kModel, "RepNCSPELAN4, [16, 12, 6]", "ADown, [12]", "C2fCIB, [16, True, True]", kAnchorHead);
 }
 
+// These heads are on a network with nothing else to test.
+std::string with_task_head(std::string_view name) {
+  const std::map<std::string_view, std::string_view> arguments{{"OBB", "1"},        {"OBB26", "1"},
+                                                               {"Segment", "5, 8"}, {"Segment26", "8, 8"},
+                                                               {"Pose", "[3, 3]"},  {"Pose26", "[2, 2]"}};
+  return fmt::format(
+      "nc: 3\nbackbone: [[-1, 1, Conv, [16, 8, 8, 0]], [-1, 1, Conv, [16, 3, 2]]]\nhead: [[[0, 1], 1, {}, [nc, "
+      "{}]]]\n{}\n",
+      name, arguments.at(name), name.ends_with("26") ? "end2end: True\nreg_max: 1" : "reg_max: 4");
+}
+
 std::string architecture(std::string_view name) {
   if (name == "Branches") return with_branches();
   if (name == "Anchors") return with_head(kAnchorHead);
-  return with_head(name == "EndToEnd" ? "[nc]]\nend2end: True\nreg_max: 1" : "[nc]]\nreg_max: 4");
+  if (name == "AnchorFree") return with_head("[nc]]\nreg_max: 4");
+  return name == "EndToEnd" ? with_head("[nc]]\nend2end: True\nreg_max: 1") : with_task_head(name);
 }
 
 // Unlike fresh ones, these carry the image through to the output, and have statistics worth folding.
@@ -92,11 +104,14 @@ TEST_P(Export, ReadsBackAsTheModelWithEveryOption) {
   for (int flags = 0; flags < 8; ++flags) {
     options_.half = (flags & 1) != 0;
     options_.dynamic = (flags & 2) != 0;
-    options_.nms = (flags & 4) != 0 && GetParam() != "EndToEnd";
+    options_.nms = (flags & 4) != 0 && graph_.head.type->needs_nms;
     options_.batch = 1 + flags % 3;
     const ExportError error = write(detector());
     EXPECT_LT(error.largest(), options_.half ? 1e-2 : 1e-5) << flags;
     EXPECT_GT(std::min(error.boxes, error.scores), options_.half ? 1e-5 : 0) << flags;
+    if (options_.half) {
+      EXPECT_EQ(error.extras > 1e-6, graph_.head.extra_width > 0) << flags;
+    }
   }
 }
 
@@ -118,7 +133,7 @@ TEST(ExportedBranches, AreFoldedIntoOneConvolution) {
 }
 
 TEST_P(Export, RefusesAFaultInAnyConstant) {
-  options_.dynamic = GetParam() == "EndToEnd";
+  options_.dynamic = !graph_.head.type->needs_nms;
   const OnnxModel correct = detector();
   for (const auto& [name, constant] : correct.constants) {
     if (selects(name) || constant.tensor.values.empty()) continue;
@@ -148,10 +163,10 @@ TEST_P(Export, RefusesCrossedOrMissingEdges) {
   for (size_t i = 0; i < correct.nodes.size(); ++i) {
     const OnnxNode& node = correct.nodes[i];
     OnnxModel model = correct;
-    if (node.op == "Concat" || node.op == "MatMul") {
+    if (node.op == "Concat" || node.op == "MatMul" || node.op == "Sub") {
       std::ranges::reverse(model.nodes[i].inputs);
     } else if (node.op == "Add" || node.op == "MaxPool" || node.op == "AveragePool" || node.op == "Sigmoid" ||
-               node.op == "Softmax") {
+               node.op == "Softmax" || node.op == "Sin" || node.op == "Cos") {
       for (OnnxNode& reader : model.nodes) std::ranges::replace(reader.inputs, node.outputs[0], node.inputs[0]);
     } else {
       continue;
@@ -193,7 +208,9 @@ TEST_P(Export, WritesSafetensorsThatReadBackUnchanged) {
   EXPECT_LT(std::filesystem::file_size(path), bytes.size() * 6 / 10);
 }
 
-INSTANTIATE_TEST_SUITE_P(, Export, ::testing::Values("Anchors", "AnchorFree", "EndToEnd", "Branches"),
+INSTANTIATE_TEST_SUITE_P(, Export,
+                         ::testing::Values("Anchors", "AnchorFree", "EndToEnd", "Branches", "OBB", "OBB26", "Segment",
+                                           "Segment26", "Pose", "Pose26"),
                          [](const auto& test) { return test.param; });
 
 }  // namespace

@@ -27,6 +27,7 @@ class TorchExport : public ::testing::Test {
     EXPECT_EQ(back.weights.input, InputSpec::square(96));
     for (const auto& [name, tensor] : weights.tensors) EXPECT_TRUE(back.weights.tensors.at(name) == tensor) << name;
     EXPECT_EQ(back.graph.head.kind, graph.head.kind);
+    EXPECT_EQ(back.graph.head.task, graph.head.task);
     EXPECT_EQ(describe(back.graph), describe(graph));
   }
 
@@ -48,6 +49,20 @@ class TorchExport : public ::testing::Test {
 TEST_F(TorchExport, EachFamilyReadsBackAsTheSameModel) {
   for (const char* name : {"yolov5n", "yolov5n6", "yolov5nu", "yolov8n", "yolov9t", "yolov10n", "yolo11n", "yolo26n"})
     expect_round_trip(find_architecture(name));
+}
+
+TEST_F(TorchExport, EachTasksHeadReadsBackAsTheSameModel) {
+  for (const char* head : {"OBB, [nc, 1]", "OBB26, [nc]", "Segment, [nc, 12, 48]", "Segment26, [nc]",
+                           "Pose, [nc, kpt_shape]", "Pose26, [nc, kpt_shape]"}) {
+    for (const auto& [levels, keys] : {std::pair{"1, 2", "end2end: true\nreg_max: 1"}, {"2", "separable_head: true"}}) {
+      expect_round_trip(
+          {fmt::format("{} and {}", keys, head),
+           fmt::format("nc: 3\n{}\nwidth_multiple: 0.25\nkpt_shape: [5, 2]\n"
+                       "backbone: [[-1, 1, Conv, [32, 3, 4]], [0, 1, Conv, [64]], [1, 1, Conv, [64, 3, 2]]]\n"
+                       "head: [[[{}], 1, {}]]",
+                       keys, levels, head)});
+    }
+  }
 }
 
 // A new block that needs a row in models/export/torch/classes.cpp fails here.

@@ -31,7 +31,7 @@ TEST_F(DownloadSources, CoverEveryBuiltInModel) {
 }
 
 TEST_F(DownloadSources, LeaveOutModelsThatCannotBeLoaded) {
-  for (const char* name : {"yolov9e.pt", "yolo12n.pt", "yolo11n-cls.pt", "rtdetr-l.pt"})
+  for (const char* name : {"yolov9e.pt", "yolo12n.pt", "yolo11n-cls.pt", "yolo26n-sem.pt", "rtdetr-l.pt"})
     EXPECT_TRUE(fails_with([&] { tools::download_source(name); }, ErrorKind::usage, {name, "download --list"}));
   for (const char* name : {"yolov11n.pt", "yolo11n"})
     EXPECT_TRUE(fails_with([&] { tools::download_source(name); }, ErrorKind::usage, {"Did you mean 'yolo11n.pt'?"}));

@@ -68,6 +68,38 @@ TEST_F(UltralyticsForm, TheDefaultsAreTheirs) {
   EXPECT_EQ(shown(typed({"export", "model=a.pt"}), {"format", "project", "name"}), "format= project= name=");
 }
 
+TEST_F(UltralyticsForm, ATaskHasItsOwnDefaultModelAndFolder) {
+  const Words keys{"weights", "project"};
+  EXPECT_EQ(shown(typed({"obb", "predict", "source=a.jpg"}), keys), "weights=yolo26n-obb.pt project=runs/obb");
+  EXPECT_EQ(shown(typed({"segment", "source=a.jpg"}), keys), "weights=yolo26n-seg.pt project=runs/segment");
+  EXPECT_EQ(shown(typed({"val", "task=pose"}), keys), "weights=yolo26n-pose.pt project=runs/pose");
+  EXPECT_EQ(shown(typed({cfg("task: pose\nmode: val\nproject: mine")}), keys), "weights=yolo26n-pose.pt project=mine");
+  EXPECT_EQ(shown(typed({"segment", "export"}), keys), "weights=yolo26n-seg.pt project=");
+  EXPECT_EQ(typed({"obb", "train", "resume"}).text("project"), "runs/obb");
+}
+
+TEST_F(UltralyticsForm, TheModelsTaskWinsOverTheStatedOne) {
+  const auto project = [](const Words& words) { return typed(Words{"train", "data=d.yaml"} + words).text("project"); };
+  EXPECT_EQ(project({"model=yolo11n-seg.yaml"}), "runs/segment");
+  EXPECT_EQ(project({"model=yolo11n.pt", "imgsz=64", "--cfg", "yolov8n-obb"}), "runs/obb");
+  ::testing::internal::CaptureStderr();
+  EXPECT_EQ(project({"segment", "model=yolo26n-pose.yaml"}), "runs/pose");
+  EXPECT_TRUE(contains(::testing::internal::GetCapturedStderr(),
+                       {"task=segment is ignored: the model's task is pose", "yolo26n-seg.pt"}));
+}
+
+TEST_F(UltralyticsForm, TheKeysOfATaskMeanSomethingOnlyToItsModels) {
+  const Words gains{"angle=2", "pose=3", "kobj=4", "rle=5"};
+  EXPECT_EQ(training(gains + Words{"model=yolo11n-obb.yaml"}).text("set"), "angle=2");
+  EXPECT_EQ(training(gains + Words{"model=yolo11n-pose.yaml"}).text("set"), "kobj=4 pose=3 rle=5");
+  EXPECT_EQ(training({cfg("mode: train\npose: 12.0\nkobj: 2"), "model=yolo11n-pose.yaml"}).text("set"), "kobj=2");
+  const Words masks{"overlap_mask=False", "mask_ratio=2"};
+  EXPECT_EQ(training(gains + masks + Words{"--cfg", "yolov5n"}).text("set"), "");
+  EXPECT_TRUE(is_refused(masks + Words{"model=yolo11n-seg.yaml"}, {"give overlap_mask=True", "give mask_ratio=4"}));
+  EXPECT_NO_THROW(training({"model=yolo11n-seg.yaml", "overlap_mask", "mask_ratio=4", "retina_masks"}));
+  EXPECT_NO_THROW(typed(Words{"segment", "predict", "retina_masks"} + masks));
+}
+
 TEST_F(UltralyticsForm, PythonsSpellingsAreRead) {
   EXPECT_EQ(shown(training({"epochs=1e2", "batch=0.7", "device=[0,", "1]", "classes=(0,2)", "cache=True", "time=None",
                             "amp=false", "val=False", "cos_lr", "seed", "=", "3,", "name='007'", "freeze=[4]"}),

@@ -54,6 +54,16 @@ TEST_F(UltralyticsRuns, AStoppedRunIsResumedByItsLastPtAndNoOtherRunIs) {
   EXPECT_TRUE(run({"train", "resume", "model=theirs/weights/last.pt"}).ended(2, {"Ultralytics began this run"}));
 }
 
+TEST_F(UltralyticsRuns, ResumeAloneFindsTheNewestRunOfAnyTask) {
+  ASSERT_TRUE(run(line({"epochs=1"})).ended(0));
+  write("turned.yaml", "nc: 1\nbackbone: [[-1, 1, Conv, [8, 8, 8, 0]]]\nhead: [[[0], 1, OBB, [nc, 1]]]");
+  ASSERT_TRUE(run(line({"obb", "model=turned.yaml", "data=shapes", "fraction=4", "epochs=1", "angle=2"})).ended(0));
+  EXPECT_TRUE(contains(read("runs/obb/train/hyp.yaml"), {"angle: 2"}));
+  EXPECT_TRUE(run({"train", "resume", "epochs=2", "angle=3"}).ended(2, {"angle"}));
+  EXPECT_TRUE(run({"train", "resume", "epochs=2"}).ended(0, {"Resuming at epoch 1", "runs/obb/train"}));
+  EXPECT_TRUE(run({"yolamp", "detect", "train", "resume", "epochs=2"}).ended(0, {"runs/detect/train"}));
+}
+
 TEST_F(UltralyticsRuns, ALongRunTakesMuSgdInTheirFormAndSgdInOurs) {
   const auto log_of = [&](const std::string& folder, const Words& words) {
     const Outcome stopped = signal_when("TERM", "test -e " + folder + "/weights/last.safetensors", words);

@@ -53,8 +53,9 @@ TEST_F(UltralyticsCheckpoint, DropsASecondBranchOnlyIfItsReleaseLeftItUntrained)
 }
 
 TEST_F(UltralyticsCheckpoint, RefusesOtherTasksAndModulesByName) {
-  EXPECT_TRUE(refuses_model({.head_name = "Segment"}, "for segmentation"));
-  EXPECT_TRUE(refuses_model({.head_name = "Pose"}, "for pose estimation"));
+  EXPECT_TRUE(refuses_model({.head_name = "Classify"}, "for classification"));
+  EXPECT_TRUE(refuses_model({.head_name = "SemanticSegment"}, "for semantic segmentation"));
+  EXPECT_TRUE(refuses_model({.head_name = "Depth"}, "for depth estimation"));
   EXPECT_TRUE(refuses_model({.head_name = "WorldDetect"}, "WorldDetect"));
   EXPECT_TRUE(refuses_model({.pool_name = "AIFI"}, "AIFI"));
   EXPECT_TRUE(refuses_model({.stem = part("GhostConv")}, "model.0 is a module of the class GhostConv"));
