@@ -36,6 +36,15 @@ void count_in_catalogue(const Catalogue& catalogue, KeypointOrder& skeletons, Ke
   }
 }
 
+std::set<std::filesystem::path> other_catalogues(const Layout& layout, const std::filesystem::path& file) {
+  std::set<std::filesystem::path> files;
+  for (const std::string_view split : kSplits) {
+    if (const std::optional<CatalogueSource> source = find_source(layout, split).catalogue) files.insert(source->file);
+  }
+  files.erase(file);
+  return files;
+}
+
 void count_in_label_files(const Layout& layout, KeypointCensus& census) {
   const std::vector<std::filesystem::path> images = all_images(layout);
   if (format_of_labels(images) != &labelme_format) return;
@@ -171,12 +180,8 @@ KeypointSchema find_keypoints(const Layout& layout, std::string_view first, Cata
     count_in_catalogue(catalogue, found, census);
     // Names that are not declared may each be absent from a split.
     if (found.of_class.empty() || !census.names.empty() || !catalogue.lists_categories) {
-      std::set<std::filesystem::path> counted{source->file};
-      for (const std::string_view split : kSplits) {
-        const std::optional<CatalogueSource> other = find_source(layout, split).catalogue;
-        if (other && counted.insert(other->file).second)
-          count_in_catalogue(catalogues.at(other->file).catalogue, found, census);
-      }
+      for (const std::filesystem::path& other : other_catalogues(layout, source->file))
+        count_in_catalogue(catalogues.at(other).catalogue, found, census);
     }
   } else {
     count_in_label_files(layout, census);

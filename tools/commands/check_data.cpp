@@ -85,7 +85,7 @@ std::string add_channels(const data::Dataset& dataset, Json& json) {
 std::string add_task(const data::Dataset& dataset, Json& json) {
   if (dataset.task == TaskKind::detect) return "";
   json["task"] = words_for(dataset.task).name;
-  const std::string text = fmt::format("Task: {}\n", words_for(dataset.task).name);
+  std::string text = fmt::format("Task: {}\n", words_for(dataset.task).name);
   const auto& [shape, flip_index, sigmas, names] = dataset.keypoints;
   if (shape.count == 0) return text;
   json["kpt_shape"] = {shape.count, shape.values};

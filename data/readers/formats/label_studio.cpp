@@ -256,6 +256,12 @@ class LabelStudioParser {
     }
   }
 
+  std::optional<Region> region_of(const Json& value, double width, double height) const {
+    const Json& rle = member_of(value, "rle");
+    if (rle.is_null() || catalogue_.task == TaskKind::detect) return region_of_value(value, width, height);
+    return brush_region(rle, width, height);
+  }
+
   void add_task(const Json& data, const std::vector<StudioRegion>& found) {
     std::set<std::string> tags;
     for (const StudioRegion& one : found) tags.insert(json_word(member_of(*one.result, "to_name")));
@@ -272,10 +278,7 @@ class LabelStudioParser {
     const int picture = catalogue_.add_picture(std::move(name), width, height, "", place_);
     std::vector<Region> regions;
     for (const StudioRegion& one : found) {
-      const Json& rle = member_of(*one.value, "rle");
-      std::optional<Region> region = rle.is_null() || catalogue_.task == TaskKind::detect
-                                         ? region_of_value(*one.value, width, height)
-                                         : brush_region(rle, width, height);
+      std::optional<Region> region = region_of(*one.value, width, height);
       if (!region) {
         catalogue_.reject(picture, place_,
                           "a coordinate or the original size of a region is missing or is not a number. Correct it, or "

@@ -80,6 +80,7 @@ void give_boxes_to_skeletons(std::vector<Region>& regions) {
 
 Box bounds_of_keypoints(const Region& points) {
   std::vector<Point> places;
+  places.reserve(points.outline.geometry.keypoints.size());
   for (const Keypoint& keypoint : points.outline.geometry.keypoints) places.push_back(keypoint.at);
   return bounds_of(places);
 }

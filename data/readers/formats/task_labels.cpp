@@ -59,30 +59,28 @@ void fit_to_obb(Outline& outline) {
 std::string fit_to_pose(Geometry& geometry, KeypointShape shape, std::span<const std::string> names) {
   if (shape.count == 0) return "";
   const auto count = static_cast<size_t>(shape.count);
+  const size_t of_class = names.empty() ? count : names.size();
   const std::vector<std::string> own_names = std::exchange(geometry.keypoint_names, {});
-  std::vector<Keypoint> placed(count, Keypoint{.visibility = 0});
-  const size_t given = geometry.keypoints.size();
+  const std::vector<Keypoint> given = std::exchange(geometry.keypoints, std::vector(count, Keypoint{.visibility = 0}));
   if (own_names.empty() || std::ranges::equal(own_names, names)) {
-    if (given > count || (given > 0 && given != count && given != names.size())) {
+    if (given.size() > count || (!given.empty() && given.size() != count && given.size() != of_class)) {
       return fmt::format(
-          "this object has {} keypoint{}, but must have {}. Give each, with visibility 0 if it is absent.", given,
-          given == 1 ? "" : "s", names.empty() ? count : names.size());
+          "this object has {} keypoint{}, but must have {}. Give each, with visibility 0 if it is absent.",
+          given.size(), given.size() == 1 ? "" : "s", of_class);
     }
-    std::ranges::copy(geometry.keypoints, placed.begin());
-  } else {
-    for (size_t i = 0; i < given; ++i) {
-      const auto place = static_cast<size_t>(std::ranges::find(names, own_names[i]) - names.begin());
-      if (place >= std::min(names.size(), count)) {
-        return fmt::format("'{}' is not one of this object's {} keypoints: {}. Correct its name, or remove it.",
-                           printable(own_names[i]), names.empty() ? count : names.size(),
-                           printable(first_few(names), 300));
-      }
-      if (placed[place].visibility > 0)
-        return fmt::format("this object has the keypoint '{}' twice. Remove one.", printable(own_names[i]));
-      placed[place] = geometry.keypoints[i];
-    }
+    std::ranges::copy(given, geometry.keypoints.begin());
+    return "";
   }
-  geometry.keypoints = std::move(placed);
+  for (size_t i = 0; i < given.size(); ++i) {
+    const auto place = static_cast<size_t>(std::ranges::find(names, own_names[i]) - names.begin());
+    if (place >= std::min(names.size(), count)) {
+      return fmt::format("'{}' is not one of this object's {} keypoints: {}. Correct its name, or remove it.",
+                         printable(own_names[i]), of_class, printable(first_few(names), 300));
+    }
+    if (geometry.keypoints[place].visibility > 0)
+      return fmt::format("this object has the keypoint '{}' twice. Remove one.", printable(own_names[i]));
+    geometry.keypoints[place] = given[i];
+  }
   return "";
 }
 
