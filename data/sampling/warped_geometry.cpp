@@ -83,6 +83,7 @@ Point WarpedGeometry::mapped(Point point) const {
 std::vector<std::span<const std::vector<Point>>> WarpedGeometry::groups() const {
   if (!geometry_->mask.runs.empty()) return {geometry_->polygons};
   std::vector<std::span<const std::vector<Point>>> each;
+  each.reserve(geometry_->polygons.size());
   for (const std::vector<Point>& polygon : geometry_->polygons) each.emplace_back(&polygon, 1);
   return each;
 }

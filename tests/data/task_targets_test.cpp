@@ -25,6 +25,18 @@ Batch first_batch(const Split& split, const LoaderOptions& options, const Epoch&
   return *loader.next();
 }
 
+// The indices of the pixels that lie in a turned rectangle, or up to one pixel outside it.
+std::vector<size_t> pixels_within(cv::Point2f centre, cv::Point2f half, float angle,
+                                  const std::vector<cv::Point>& pixels) {
+  const cv::Point2f along{std::cos(angle), std::sin(angle)};
+  std::vector<size_t> inside;
+  for (size_t i = 0; i < pixels.size(); ++i) {
+    const cv::Point2f offset = cv::Point2f(pixels[i]) + cv::Point2f(0.5F, 0.5F) - centre;
+    if (std::abs(along.dot(offset)) <= half.x + 1 && std::abs(along.cross(offset)) <= half.y + 1) inside.push_back(i);
+  }
+  return inside;
+}
+
 // Slanted bars on the padding's grey. A bar's class is its colour, and spots on it are its keypoints: white
 // for the nose, and black for the hands.
 class TaskTargets : public ::testing::Test {
@@ -140,16 +152,8 @@ TEST_F(TaskTargets, OrientedBoxesFitTheRenderedBars) {
           if (id != class_id) continue;
           const cv::Point2f half{box.w * width / 2, box.h * height / 2};
           EXPECT_TRUE(half.x > half.y - 1e-3 && angle >= -kHalfTurn / 4 && angle < 3 * kHalfTurn / 4);
-          const cv::Point2f along{std::cos(angle), std::sin(angle)};
-          std::vector<cv::Point2f> inside;
-          for (size_t i = 0; i < pixels.size(); ++i) {
-            const cv::Point2f offset =
-                cv::Point2f(pixels[i]) - cv::Point2f(box.x * width - 0.5F, box.y * height - 0.5F);
-            const cv::Point2f own(along.dot(offset), static_cast<float>(along.cross(offset)));
-            if (std::abs(own.x) > half.x + 1 || std::abs(own.y) > half.y + 1) continue;
-            inside.push_back(own);
-            labelled.insert(i);
-          }
+          const std::vector<size_t> inside = pixels_within({box.x * width, box.y * height}, half, angle, pixels);
+          labelled.insert(inside.begin(), inside.end());
           if (half.y > 8) filled.push_back(static_cast<double>(inside.size()) / (4 * half.x * half.y));
         }
         coloured += static_cast<double>(pixels.size());
