@@ -27,9 +27,9 @@ Value sum_of_levels(const Scope& scope, std::span<const Value> inputs) {
     const double finer = scope.node(inputs[level - 1]).stride;
     if (stride != 2 * finer)
       scope.row.fail("each input of Segment26 needs twice the stride of the last, but {} follows {}.", stride, finer);
-    const Value refined = conv_bn_act(scope / "feat_refine" / (level - 1), inputs[level],
-                                      {.channels = channels.count(), .runs = channels.runs});
-    sum = add_upsampled(scope, sum, refined, 1 << level);
+    const Value coarse = conv_bn_act(scope / "feat_refine" / (level - 1), inputs[level],
+                                     {.channels = channels.count(), .runs = channels.runs});
+    sum = add_upsampled(scope, sum, coarse, 1 << level);
   }
   return sum;
 }

@@ -118,6 +118,13 @@ struct ChunkGradient {
     return loss.value;
   }
 
+  __device__ void store_sums(T* gradient) const {
+#pragma unroll
+    for (int part = 0; part < kChunkParts; ++part) {
+      if (channel_of(part) < channels) store(gradient + channel_of(part), sums[part]);
+    }
+  }
+
   __device__ static float dot(const ChunkPart& left, const ChunkPart& right) {
     float sum = 0;
 #pragma unroll
@@ -170,20 +177,45 @@ __device__ bool spans_meet(const CellSpan& span, int first, int count) {
   return first < span.first + span.count && span.first < first + count;
 }
 
+__device__ bool meets_square(const CellWindow& window, int left, int top, int side) {
+  return spans_meet(window.across, left, side) && spans_meet(window.down, top, side);
+}
+
+// Packs the matches that a tile's threads keep into `kept`, and returns their number. Their places come from a prefix
+// sum, so their order is fixed.
+template <class T>
+__device__ int keep_matches(const MaskMatch<T>& match, bool is_kept, MaskMatch<T>* kept) {
+  __shared__ int flags[kTileSide][kTileSide];
+  __shared__ int counts_by_row[kTileSide];
+  const auto column = static_cast<int>(threadIdx.x);
+  const auto row = static_cast<int>(threadIdx.y);
+  flags[row][column] = static_cast<int>(is_kept);
+  __syncthreads();
+  int before = 0;
+  for (int i = 0; i < column; ++i) before += flags[row][i];
+  if (column == kTileSide - 1) counts_by_row[row] = before + static_cast<int>(is_kept);
+  __syncthreads();
+  int count = 0;
+  for (int i = 0; i < kTileSide; ++i) {
+    count += counts_by_row[i];
+    if (i < row) before += counts_by_row[i];
+  }
+  if (is_kept) kept[before] = match;
+  __syncthreads();
+  return count;
+}
+
 // A thread takes one pixel of a tile. The block loads the image's matches in batches, and keeps those that reach the
-// tile. Their places in the batch come from a prefix sum, so the order of the additions is fixed.
+// tile.
 template <class T>
 __global__ void mask_of_tiles(MaskHead<T> masked) {
   __shared__ MaskMatch<T> nearby[kBlockThreads];
-  __shared__ int reaches[kTileSide][kTileSide];
-  __shared__ int reaches_by_row[kTileSide];
   const Extent& masks = masked.masks;
   const int tiles_across = (masks.width + kTileSide - 1) / kTileSide;
   const int left = static_cast<int>(blockIdx.x) % tiles_across * kTileSide;
   const int top = static_cast<int>(blockIdx.x) / tiles_across * kTileSide;
-  const auto column = static_cast<int>(threadIdx.x);
-  const auto row = static_cast<int>(threadIdx.y);
-  const Position own{static_cast<int>(blockIdx.y), top + row, left + column};
+  const Position own{static_cast<int>(blockIdx.y), top + static_cast<int>(threadIdx.y),
+                     left + static_cast<int>(threadIdx.x)};
   const bool is_inside = own.y < masks.height && own.x < masks.width;
   const unsigned pixel = is_inside ? pixel_at(own, masks) : 0;
   const MaskOwner owner = masked.head.targets.mask_owners[pixel];
@@ -196,32 +228,14 @@ __global__ void mask_of_tiles(MaskHead<T> masked) {
       const int place = batch + thread_in_block();
       const MaskMatch<T> match =
           place < listed ? masked.match_of(masked.listed_cell(own.image, place)) : MaskMatch<T>{};
-      const bool is_near = spans_meet(match.target.window.across, left, kTileSide) &&
-                           spans_meet(match.target.window.down, top, kTileSide);
-      reaches[row][column] = static_cast<int>(is_near);
-      __syncthreads();
-      int before = 0;
-      for (int i = 0; i < column; ++i) before += reaches[row][i];
-      if (column == kTileSide - 1) reaches_by_row[row] = before + static_cast<int>(is_near);
-      __syncthreads();
-      int count = 0;
-      for (int i = 0; i < kTileSide; ++i) {
-        count += reaches_by_row[i];
-        if (i < row) before += reaches_by_row[i];
-      }
-      if (is_near) nearby[before] = match;
-      __syncthreads();
+      const int count = keep_matches(match, meets_square(match.target.window, left, top, kTileSide), nearby);
       for (int i = 0; i < count; ++i) {
         const MaskTarget& target = nearby[i].target;
-        if (spans_meet(target.window.across, own.x, 1) && spans_meet(target.window.down, own.y, 1))
+        if (meets_square(target.window, own.x, own.y, 1))
           chunk.add(nearby[i].coefficients, owner == target.owner, weight * target.weight);
       }
     }
-#pragma unroll
-    for (int part = 0; part < kChunkParts; ++part) {
-      if (is_inside && chunk.channel_of(part) < masks.channels)
-        store(masked.grad_prototypes.at(pixel, chunk.channel_of(part)), chunk.sums[part]);
-    }
+    if (is_inside) chunk.store_sums(masked.grad_prototypes.at(pixel, 0));
   }
 }
 

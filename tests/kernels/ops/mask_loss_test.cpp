@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/finite.h"
+#include "kernels/cpu/parallel.h"
 #include "kernels/math/mask_loss.h"
 #include "kernels/peers.h"
 #include "tests/kernels/ops/harness/op_test.h"
@@ -195,13 +196,18 @@ TEST_P(MaskVectors, TakeAnyNumberOfClasses) {
   check(MaskOp::semantic, draw_problem({.classes = 270, .height = 2, .width = 3, .matched = 0.5}));
 }
 
-TEST_P(MaskLosses, ACrowdMayMatchEveryCell) {
+TEST_P(MaskLosses, ACrowdThatMatchesEveryCellGivesTheSameBitsWithAnyThreadCount) {
   const MaskProblem problem =
       draw_problem({.targets = {3, 90}, .prototypes = 8, .height = 15, .width = 17, .matched = 1, .largest = 0.2});
   EXPECT_GT(problem.match_count(), 600);
-  const Result first = check(MaskOp::instance, problem);
-  const Result second = run(MaskOp::instance, problem, {});
-  for (size_t i = 0; i < first.gradients.size(); ++i) EXPECT_TRUE(same_bits(first.gradients[i], second.gradients[i]));
+  for (const MaskOp which : {MaskOp::instance, MaskOp::semantic}) {
+    const cpu::ScopedThreadCount one(1);
+    const Result first = check(which, problem);
+    const cpu::ScopedThreadCount three(3);
+    const Result second = run(which, problem, {});
+    EXPECT_TRUE(std::ranges::equal(first.record.sums, second.record.sums));
+    for (size_t i = 0; i < first.gradients.size(); ++i) EXPECT_TRUE(same_bits(first.gradients[i], second.gradients[i]));
+  }
 }
 
 TEST_P(MaskLosses, ABoxHoldsThePixelsOnItsTopAndLeftSidesAndMayHoldNone) {
