@@ -25,7 +25,8 @@ struct LikelihoodTotals {
 
 // A person's elbows and knees count for more, and the wrists and ankles for most.
 YOLAMP_HOST_DEVICE float keypoint_importance(const Extras& extras, int keypoint) {
-  constexpr int kLeftElbow = 7, kLeftKnee = 13;
+  constexpr int kLeftElbow = 7;
+  constexpr int kLeftKnee = 13;
   if (extras.keypoints() != 17 || extras.keypoint_values != 3) return 1;
   const int along_limb = keypoint - (keypoint < kLeftKnee ? kLeftElbow : kLeftKnee);
   return along_limb < 0 || along_limb > 3 ? 1 : along_limb < 2 ? 1.2F : 1.5F;

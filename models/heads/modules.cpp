@@ -68,7 +68,7 @@ void build_pose(const HeadCall& call) {
   const bool in_row = call.root.find("kpt_shape") == nullptr && arguments_of(call.scope.row).size() > 1;
   const Yaml& shape = in_row ? head_argument(call, 1, "kpt_shape") : call.root.at("kpt_shape");
   build_anchor_free(call, {.separable = call.separable,
-                           .task = kAsYolo26 ? &kPose26Head : &kPoseHead,
+                           .task = kAsYolo26 ? &pose26_head : &pose_head,
                            .extras = keypoint_extras(shape, kAsYolo26)});
 }
 

@@ -83,8 +83,8 @@ void schedule_keypoint_losses(Scheduler& plan, const AssignedBranch& branch) {
 
 }  // namespace
 
-constexpr TaskHead kPoseHead{.complete = complete_pose, .schedule_losses = schedule_keypoint_losses};
-constexpr TaskHead kPose26Head{add_pose26_towers, complete_pose26, schedule_keypoint_losses};
+constexpr TaskHead pose_head{.complete = complete_pose, .schedule_losses = schedule_keypoint_losses};
+constexpr TaskHead pose26_head{add_pose26_towers, complete_pose26, schedule_keypoint_losses};
 
 kernels::Extras keypoint_extras(const Yaml& shape, bool as_yolo26) {
   constexpr int kMostValues = 3;

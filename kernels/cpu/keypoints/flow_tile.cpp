@@ -73,7 +73,8 @@ void hidden_layers(const PackedFlow& flow, int index, const TileValues& inputs, 
 TileValues forward_tile(const PackedFlow& flow, int index, const TileValues& inputs) {
   const Wide d;
   const float* net = flow.nets[index];
-  Square first, second;
+  Square first;
+  Square second;
   hidden_layers(flow, index, inputs, first, second);
   TileValues outputs{};
   for (int point = 0; point < kSide; ++point) {
@@ -91,7 +92,8 @@ TileValues backward_tile(const PackedFlow& flow, int index, const TileValues& in
                          float* gradient) {
   const Wide d;
   const float* net = flow.nets[index];
-  Square first, second;
+  Square first;
+  Square second;
   hidden_layers(flow, index, inputs, first, second);
   for (int point = 0; point < kSide; ++point) {
     gradient[PackedNet::kOutputBias] += slopes[point];

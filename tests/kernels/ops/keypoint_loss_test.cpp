@@ -114,7 +114,10 @@ class KeypointLossTest : public OpTest {
     const auto upload = [&](std::vector<GuardedTensor>& kept, Shape shape, const Floats& values) {
       return kept.emplace_back(device, dtype(), shape, values, kPacked).view();
     };
-    std::vector<GuardedTensor> inputs, grad_logits, grad_sigmas, grad_flow;
+    std::vector<GuardedTensor> inputs;
+    std::vector<GuardedTensor> grad_logits;
+    std::vector<GuardedTensor> grad_sigmas;
+    std::vector<GuardedTensor> grad_flow;
     op::KeypointLikelihood op{{.head = {.classes = 1, .bins = 1, .extras = problem.extras}}};
     for (const KeypointLevel& level : problem.levels) {
       const Shape shape = own(level.shape);
@@ -188,6 +191,7 @@ class KeypointLossTest : public OpTest {
   ExpectedKeypointLoss check_split(const KeypointProblem& problem) {
     ExpectedKeypointLoss expected = reference_loss(problem, dtype());
     std::vector<Floats> sums;
+    sums.reserve(problem.flow.size());
     for (const Floats& parameter : problem.flow) sums.emplace_back(parameter.size());
     split_batch(backend(), [&](const RankPart& part, bool sums_are_final) {
       const Result result = run(problem, {.part = &part});
