@@ -20,10 +20,13 @@ struct FinePoint {
   int64_t x, y;
 };
 
+// Unlike std::lround, it moves negative numbers up, as pycocotools does.
+int64_t rounded_as_coco(double value) { return static_cast<int64_t>(std::trunc(value + 0.5)); }
+
 // The rounding needs the label's own digits, since 100.1 is on a boundary and the nearest float is not.
 int64_t on_fine_grid(float pixels) {
   constexpr double kFarthest = 1e8;
-  return static_cast<int64_t>(kFine * std::clamp(with_shortest_digits(pixels), -kFarthest, kFarthest) + 0.5);
+  return rounded_as_coco(kFine * std::clamp(with_shortest_digits(pixels), -kFarthest, kFarthest));
 }
 
 // The fine row at which the line steps between the fine columns `x` and `x + 1`. A line takes one step at a time along
@@ -31,7 +34,7 @@ int64_t on_fine_grid(float pixels) {
 int64_t fine_row_at(FinePoint left, FinePoint right, int64_t x) {
   const auto rounded = [](int64_t from, int64_t to, int64_t steps, int64_t step) {
     const double slope = static_cast<double>(to - from) / static_cast<double>(steps);
-    return static_cast<int64_t>(static_cast<double>(from) + slope * static_cast<double>(step) + 0.5);
+    return rounded_as_coco(static_cast<double>(from) + slope * static_cast<double>(step));
   };
   const int64_t width = right.x - left.x;
   const int64_t height = std::abs(right.y - left.y);

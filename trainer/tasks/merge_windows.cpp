@@ -55,7 +55,7 @@ class WindowMerger {
   }
 
  private:
-  using Shape = typename Shapes::Shape;
+  using Shape = Shapes::Shape;
 
   // One window's detection of an object.
   struct Sighting {
