@@ -146,7 +146,8 @@ def test_an_int8_segment_model_keeps_its_masks(yolamp, checkpoint, tmp_path):
     data, path = write_dataset(tmp_path / "photos", "segment"), tmp_path / "int8.onnx"
     flags = ["--weights", checkpoint("yolo11n-seg"), "--data", data, "--json"]
     result = json.loads(yolamp("export", *flags, "--int8", "--output", path).stdout)["mask"]
-    assert result["map50_95"] == pytest.approx(json.loads(yolamp("val", *flags, "--device", "cpu").stdout)["mask"]["map50_95"])
+    validated = json.loads(yolamp("val", *flags, "--device", "cpu").stdout)["mask"]
+    assert result["map50_95"] == pytest.approx(validated["map50_95"])
     assert result["map50_95_int8"] > result["map50_95"] - 0.1 > 0.2
     names = {tensor.name for tensor in onnx.load(path).graph.initializer}
     assert "model.23.proto.cv2.conv.bias_quantized" in names and "model.23.proto.cv3.conv.bias" in names

@@ -29,7 +29,8 @@ def save(path, name, **keys):
     head = model.model[-1]
     head.export, head.format, head.max_det = True, "onnx", 200
     results = []
-    for head._end2end in (False, True)[: 1 + hasattr(head, "one2one_cv2")]:
+    for end_to_end in (False, True) if hasattr(head, "one2one_cv2") else (False,):
+        head._end2end = end_to_end
         outputs = model(IMAGES)
         results.append([output.numpy() for output in (outputs if isinstance(outputs, tuple) else [outputs])])
     return results

@@ -165,6 +165,15 @@ void add_recipe(options::OptionValues& values, const Settings& settings) {
   }
 }
 
+// Their fine-tuning keeps the size that the weights were trained at.
+void add_trained_size(options::OptionValues& values) {
+  if (!values.flag("weights") || values.is_set("imgsz")) return;
+  const InputSpec trained = models::read_weights(values.text("weights")).input;
+  std::vector sides{std::to_string(trained.height)};
+  if (trained.width != trained.height) sides.push_back(std::to_string(trained.width));
+  if (trained.height > 0) values.set("imgsz", sides, "imgsz");
+}
+
 const ModeRow& mode_of_command(std::string_view command) {
   return *std::ranges::find(kModeRows, command, &ModeRow::command);
 }
@@ -227,13 +236,7 @@ void fill_from_command_line(options::OptionValues& values, CommandLine line, std
   add_recipe(values, line.settings);
   if (!values.is_set("data"))
     fail(ErrorKind::usage, "train needs a data set, as in data=data.yaml. To try it out, give data=shapes.");
-  // Their fine-tuning keeps the size that the weights were trained at.
-  if (values.flag("weights") && !values.is_set("imgsz")) {
-    const InputSpec trained = models::read_weights(values.text("weights")).input;
-    std::vector sides{std::to_string(trained.height)};
-    if (trained.width != trained.height) sides.push_back(std::to_string(trained.width));
-    if (trained.height > 0) values.set("imgsz", sides, "imgsz");
-  }
+  add_trained_size(values);
 }
 
 void fill_from_config(options::OptionValues& values, std::string_view command, const Yaml& file) {

@@ -1,6 +1,7 @@
 #include "models/export/onnx/writer.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "common/error.h"
 
@@ -13,10 +14,11 @@ std::string OnnxWriter::new_name(const std::string& stem) {
 }
 
 std::string OnnxWriter::rename(const std::string& value, std::string_view name) {
-  const auto last_use = std::find_if(model_.nodes.rbegin(), model_.nodes.rend(), [&](const OnnxNode& node) {
+  const auto newest_first = std::views::reverse(model_.nodes);
+  const auto last_use = std::ranges::find_if(newest_first, [&](const OnnxNode& node) {
     return node.outputs.front() == value || std::ranges::count(node.inputs, value) > 0;
   });
-  require(last_use != model_.nodes.rend() && last_use->outputs.front() == value, "only an unread value is renamed");
+  require(last_use != newest_first.end() && last_use->outputs.front() == value, "only an unread value is renamed");
   return last_use->outputs.front() = name;
 }
 
