@@ -91,7 +91,7 @@ void apply_muon(const op::Update& op, const UpdateStep& step) {
     find_directions(op, step, batch, workspace.directions);
     const Matrices orthogonal = orthogonalize(workspace, multiply_in_tiles, set_lower_terms);
     for_each_matrix_row(orthogonal, [&](int64_t matrix, int64_t row) {
-      const float rate = muon_rate(step, is_boosted(op.boosted, batch.offsets[matrix]));
+      const float rate = batch.gain * muon_rate(step, is_boosted(op.boosted, batch.offsets[matrix]));
       const float* direction = element_of(orthogonal, matrix, row, 0);
       float* values = op.values + batch.offsets[matrix] + row * batch.columns;
       for (int i = 0; i < batch.columns; ++i) values[i] -= rate * direction[i];

@@ -59,6 +59,15 @@ ModelStyle read_style(const Yaml& root, bool ultralytics_schema) {
 
 const std::string& module_of(const Yaml& row) { return row.items()[2].text(); }
 
+void refuse_other_tasks(const Yaml& row) {
+  for (const auto& [head, task] : {std::pair{"Classify", "classification"},
+                                   {"SemanticSegment", "semantic segmentation"},
+                                   {"Depth", "depth estimation"}}) {
+    if (module_of(row) == head)
+      row.fail("this model is for {} (its head is {}), which yolamp does not do.", task, head);
+  }
+}
+
 std::vector<const Yaml*> read_rows(const Yaml& root) {
   // A misspelt key is the likely cause, and has a better message.
   if (root.find("backbone") == nullptr || root.find("head") == nullptr) check_keys(root);
@@ -66,7 +75,7 @@ std::vector<const Yaml*> read_rows(const Yaml& root) {
   for (const char* part : {"backbone", "head"}) {
     for (const Yaml& row : root.at(part).items()) {
       if (!row.is_list() || row.items().size() != 4) row.fail("a layer is [from, repeats, module, [arguments]].");
-      if (module_of(row) == "Classify") row.fail("this model is for classification, which yolamp does not do.");
+      refuse_other_tasks(row);
       rows.push_back(&row);
     }
   }

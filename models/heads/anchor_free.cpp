@@ -53,6 +53,7 @@ void anchor_free_case(const Scope& scope, std::span<const Value> inputs, const H
   AnchorFreeOptions options = attributes_of(like).options;
   options.separable = true;
   options.class_channels = {};
+  options.prototype_width = 16;
   add_anchor_free_head(scope, inputs, options);
 }
 

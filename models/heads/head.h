@@ -27,7 +27,7 @@ enum class HeadKind {
 
 // The names of the ONNX values that NMS or top-k selects from.
 struct OnnxCandidates {
-  std::string boxes;   // (batch, rows, 4): x1, y1, x2, y2
+  std::string boxes;   // (batch, rows, 4 + extras): x1, y1, x2, y2 or an oriented box's centre and size, then extras
   std::string scores;  // (batch, rows, classes), with the objectness multiplied in
 };
 

@@ -18,10 +18,11 @@ Tensor Binding::tensor(View view) const {
 
 std::vector<Tensor> Binding::parameter_gradients(const Step& step) const {
   const ParameterLayout& layout = parameters.layout();
-  if (!step.type->adds_parameter_gradients || layout.is_frozen(step.node)) return {};
+  if (!step.type->adds_parameter_gradients) return {};
   std::vector<Tensor> tensors;
   for (const int parameter : layout.graph().nodes[step.node].parameters) {
-    if (layout.graph().parameters[parameter].is_statistic()) continue;
+    const Parameter& held = layout.graph().parameters[parameter];
+    if (held.is_statistic() || layout.is_frozen(held.node)) continue;
     const auto rows = static_cast<int>(layout.padded_size(parameter) / kernels::kChannelAlignment);
     tensors.push_back(Tensor::packed(loss.gradients + layout.offset(parameter), DType::f32,
                                      {1, 1, rows, kernels::kChannelAlignment}));

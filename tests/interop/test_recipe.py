@@ -13,8 +13,8 @@ import torch
 import ultralytics
 import yaml
 from safetensors.numpy import load_file
-from trained import write_dataset
-from ultralytics.nn.tasks import DetectionModel
+from trained import KEYPOINTS, write_dataset
+from ultralytics.nn.tasks import DetectionModel, PoseModel
 
 UPDATES = 20
 # An epoch is one batch without augmentation, so the order of the images does not matter.
@@ -45,26 +45,40 @@ backbone:
 head:
   - [[3, 5], 1, Detect, [nc]]
 """
-CASES = {"plain": ("reg_max: 4", None), "end_to_end": ("reg_max: 1\nend2end: true", [2, "5.cv1", "6.cv2.0"])}
+CASES = {
+    "plain": ("reg_max: 4", None),
+    "end_to_end": ("reg_max: 1\nend2end: true", [2, "5.cv1", "6.cv2.0"]),
+    # Its flow has Linear layers.
+    "pose": (f"reg_max: 1\nend2end: true\nkpt_shape: [{len(KEYPOINTS)}, 3]", ["6.flow_model.t.2", "6.cv4_sigma.0"]),
+}
+
+
+def write_squares(folder, task):
+    """Photographs that neither side has to resize. The classes differ in frequency, and the last has no box."""
+    data = write_dataset(folder / task, task)
+    for path in list((data.parent / "images").iterdir()):
+        cv2.imwrite(str(path.with_suffix(".png")), cv2.resize(cv2.imread(str(path)), (KEYS["imgsz"],) * 2))
+        path.unlink()
+    data.write_text(yaml.safe_dump(yaml.safe_load(data.read_text()) | {"names": list("abcde")}))
+    return data
 
 
 @pytest.fixture(scope="module")
 def squares(tmp_path_factory):
-    """Photographs that neither side has to resize. The classes differ in frequency, and the last has no box."""
-    data = write_dataset(tmp_path_factory.mktemp("recipe") / "photos")
-    for path in list((data.parent / "images").iterdir()):
-        cv2.imwrite(str(path.with_suffix(".png")), cv2.resize(cv2.imread(str(path)), (KEYS["imgsz"],) * 2))
-        path.unlink()
-    data.write_text("{train: images, val: images, names: [a, b, c, d, e]}")
-    return data
+    return write_squares(tmp_path_factory.mktemp("recipe"), "detect")
+
+
+def task_of(case):
+    return "pose" if case == "pose" else "detect"
 
 
 @functools.cache
 def small_weights(case, folder):
     torch.manual_seed(0)
-    model = DetectionModel(yaml.safe_load(CASES[case][0] + SMALL_MODEL), verbose=False)
+    kind, head = (PoseModel, "Pose26, [nc, kpt_shape]") if case == "pose" else (DetectionModel, "Detect, [nc]")
+    model = kind(yaml.safe_load(CASES[case][0] + SMALL_MODEL.replace("Detect, [nc]", head)), verbose=False)
     model.names = dict(enumerate("abcde"))
-    torch.save({"model": model, "ema": None, "train_args": {}}, folder / f"{case}.pt")
+    torch.save({"model": model, "ema": None, "train_args": {"task": task_of(case)}}, folder / f"{case}.pt")
     return folder / f"{case}.pt"
 
 
@@ -98,7 +112,8 @@ def expect_the_same_run(yolamp, device, weights, data, freeze, folder: Path, env
     yolamp("train", *(f"{key}={value}" for key, value in keys.items()), *flags, env=environment)
     saved = load_file(folder / "checkpoint.safetensors")
     with open(folder / "results.csv") as results:
-        losses = [[float(row[f"train/{term}_loss"]) for term in ("box", "cls", "dfl")] for row in csv.DictReader(results)]
+        columns = [f"train/{term}_loss" for term in ("box", "pose", "kobj", "cls", "dfl", "rle")]
+        losses = [[float(row[column]) for column in columns if column in row] for row in csv.DictReader(results)]
     assert len(losses) == UPDATES
     errors = {"losses": np.max(abs(np.divide(losses, expected["losses"]) - 1))}
 
@@ -120,7 +135,8 @@ def expect_the_same_run(yolamp, device, weights, data, freeze, folder: Path, env
 @pytest.mark.parametrize("case", CASES)
 def test_musgd_follows_their_trajectory(yolamp, squares, tmp_path, case):
     weights = small_weights(case, squares.parent)
-    expect_the_same_run(yolamp, "cpu", weights, squares, CASES[case][1], tmp_path / "run")
+    data = write_squares(squares.parent, "pose") if case == "pose" else squares
+    expect_the_same_run(yolamp, "cpu", weights, data, CASES[case][1], tmp_path / "run")
 
 
 def test_musgd_follows_their_trajectory_on_the_simulated_gpu(program, simulator_is_built, squares, tmp_path):

@@ -103,7 +103,7 @@ TEST(Architecture, AFaultGetsItsLineAndCause) {
       {"[-1, 1, SPPF, [16, 4]]", "must be odd"},
       {"[-1, 1, SPPF, [16, 5, 3, true, 1]]", "at most 4 arguments"},
       {"[-1, 1, C2PSA, [32]]", "is given 16 and asked for 32"},
-      {"[-1, 1, Segment, [nc, 32, 256]]", "is for segmentation"},
+      {"[-1, 1, SemanticSegment, [nc]]", "is for semantic segmentation"},
       {"[-1, 1, nn.Upsample, [None, 2, bilinear]]", "'nearest'"},
       {"[-1, 1, Conv, [16, 1, 1, None, 1, 1, nn.Mish()]]", "unknown activation"},
       {"[-1, 1000, Conv, [16, 3, 2]]", "stride"},

@@ -82,7 +82,7 @@ TEST(OrientedBoxes, NmsKeepsWhatNoMoreConfidentCandidateOverlaps) {
   }
 }
 
-// Each tile reports the smallest rectangle around the part of each object that it shows.
+// Each tile reports the part of each object that it shows, as training labels it.
 std::vector<Detection> merged_rectangles(std::span<const RotatedBox> objects, bool whole_sees, Random& random) {
   std::vector<tasks::WindowDetections> windows;
   for (const data::Window& window :
@@ -95,7 +95,7 @@ std::vector<Detection> merged_rectangles(std::span<const RotatedBox> objects, bo
       for (const auto& [x, y] : part.vertices())
         points.push_back({static_cast<float>(x + random.uniform(-0.3, 0.3)), static_cast<float>(y)});
       windows.back().detections.push_back(
-          {part.bounds(), 0, static_cast<float>(random.uniform(0.5, 1)), data::enclosing_rectangle(points)});
+          {part.bounds(), 0, static_cast<float>(random.uniform(0.5, 1)), data::rectangle_along(object.angle, points)});
     }
   }
   return tasks::obb_task().merge(windows, {});
@@ -104,17 +104,13 @@ std::vector<Detection> merged_rectangles(std::span<const RotatedBox> objects, bo
 TEST(OrientedBoxes, TilesFindAnObjectOfAnySizeAndAngleOnce) {
   Random random{2};
   const auto any = [&](double low, double high) { return static_cast<float>(random.uniform(low, high)); };
-  int loose = 0;
   for (int trial = 0; trial < 500; ++trial) {
     const float length = 30 * std::pow(16.F, any(0, 1));
     const RotatedBox object{{any(260, 740), any(260, 440)}, length, std::max(15.F, length * any(0.1, 0.3)), any(0, 4)};
     const std::vector<Detection> found = merged_rectangles({&object, 1}, trial % 2 == 0, random);
     ASSERT_EQ(found.size(), 1) << trial;
-    const double overlap = oriented_overlap(*found[0].rotated, object);
-    EXPECT_GT(overlap, 0.4) << trial;
-    loose += overlap < 0.8 ? 1 : 0;
+    EXPECT_GT(oriented_overlap(*found[0].rotated, object), 0.8) << trial;
   }
-  EXPECT_LE(loose, 15);  // a piece's rectangle need not point the way of its object
 }
 
 TEST(OrientedBoxes, TilesKeepDiagonalNeighboursApartThoughTheirUprightBoxesOverlap) {

@@ -130,7 +130,7 @@ Output check_data(const options::OptionValues& values) {
   InputSpec input = options::read_input(values);
   input.tiling.size = options::read_tile_size(values);
   data::Survey survey = data::survey_dataset(options, true);
-  if (std::optional<std::string> advice = data::advice_on_tiny_boxes(survey.dataset.train, input))
+  if (std::optional<std::string> advice = data::advice_on_tiny_boxes(survey.dataset.train, input, survey.dataset.task))
     survey.diagnostics.warnings.push_back({.file = options.data, .message = std::move(*advice)});
   if (const data::KeypointSchema& keypoints = survey.dataset.keypoints;
       keypoints.shape.count > 0 && keypoints.flip_index.empty()) {

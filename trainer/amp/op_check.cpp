@@ -31,10 +31,9 @@ double relative(const op::Compare::Sums& sums) {
   return std::isfinite(error) && std::isfinite(sums.squared_expected) ? error : INFINITY;
 }
 
-// If `pools` is above 0, results whose indices are equal modulo `pools` share one error.
-std::vector<op::Compare::Sums> pooled(std::vector<op::Compare::Sums> results, size_t pools) {
-  for (; pools > 0 && results.size() > pools; results.pop_back()) {
-    op::Compare::Sums& pool = results[(results.size() - 1) % pools];
+std::vector<op::Compare::Sums> pooled(std::vector<op::Compare::Sums> results, ResultPools pools) {
+  for (; pools.count > 0 && pools.results > pools.count; --pools.results, results.pop_back()) {
+    op::Compare::Sums& pool = results[results.size() - 1 - pools.count];
     pool.squared_difference += results.back().squared_difference;
     pool.squared_expected += results.back().squared_expected;
   }
@@ -80,7 +79,11 @@ class OpChecker {
     return step.type->has_aligned_channels;
   }
 
-  size_t pools(size_t index) const { return subject_.schedule().steps[index].type->result_pools; }
+  // Parameters' gradients come first among the results, and each is measured alone.
+  ResultPools pools(size_t index) const {
+    const models::Step& step = subject_.schedule().steps[index];
+    return {step.type->result_pools, step.writes.size()};
+  }
 
   OpCheck check(size_t index) {
     const models::Step& step = subject_.schedule().steps[index];
@@ -156,7 +159,7 @@ std::string OpCheck::failure() const {
 }
 
 double error_on_host(Backend& backend, std::span<const Tensor> actual, Backend& other, std::span<const Tensor> expected,
-                     size_t pools) {
+                     ResultPools pools) {
   std::vector<op::Compare::Sums> results(actual.size());
   for (size_t i = 0; i < actual.size(); ++i) {
     op::Compare::Sums& sums = results[i];

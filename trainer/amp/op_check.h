@@ -20,10 +20,15 @@ struct OpCheck {
   std::string failure() const;
 };
 
+// If `count` is above 0, the last `results` of a step take turns in that many pools, each of which has one error.
+struct ResultPools {
+  size_t count = 0;
+  size_t results = 0;
+};
+
 // The largest relative error, in the L2 norm, among results that lie on two backends. Infinite if any is not finite.
-// If `pools` is above 0, results whose indices are equal modulo `pools` share one error.
 double error_on_host(Backend& backend, std::span<const Tensor> actual, Backend& other, std::span<const Tensor> expected,
-                     size_t pools = 0);
+                     ResultPools pools = {});
 
 // Compares each distinct op of a schedule, on the engine that will run it, with strict fp32 on the same inputs and the
 // same backend. Where the two disagree or fp32 does not fit, the CPU decides. A convolution engine that fails is

@@ -106,8 +106,9 @@ models::Model Setup::new_model() {
   const tasks::TrainingPolicy& source_policy = tasks::policy_for(source);
   options::apply_policy_defaults(source_policy, values, options);
   hyp = requested_hyperparameters(options, tasks::default_hyperparameters(source_policy));
+  tasks::require_tiles_suit(source.head.task, options.input);
   warn_of_hyperparameters(options, hyp);
-  if (source.weights.input.is_tiled() && !values.flag("tile")) {
+  if (source.weights.input.is_tiled() && !values.flag("tile") && tasks::task_for(source.head.task).merge != nullptr) {
     log::warn(
         "These weights were trained on tiles, but this run takes whole images. To keep the tiles, give --tile {}.",
         source.weights.input.tiling.size);
@@ -183,7 +184,7 @@ void Setup::begin_run(uint64_t data_fingerprint) {
   input.ranges = data::choose_ranges(dataset, input.channels);
   if (input.is_tiled() && epoch_samples() == std::ssize(dataset.train))
     log::warn("--tile {} holds each training image whole, so it only sets their scale.", input.tiling.size);
-  if (const std::optional<std::string> advice = data::advice_on_tiny_boxes(dataset.train, input))
+  if (const std::optional<std::string> advice = data::advice_on_tiny_boxes(dataset.train, input, dataset.task))
     log::warn("{}", *advice);
   if (options.autoanchor && policy.uses_autoanchor)
     tasks::fit_anchors(model, dataset.train, {input, learner.loss.anchor_ratio, options.seed});

@@ -5,6 +5,7 @@
 
 #include "kernels/muon.h"
 #include "models/heads/anchor_free.h"
+#include "models/heads/segment.h"
 
 namespace yolamp::step {
 namespace {
@@ -37,7 +38,8 @@ MuonPlan plan_muon(const models::ParameterLayout& layout, kernels::OptimizerKind
   for (int i = 0; i < std::ssize(graph.parameters); ++i) {
     const models::Parameter& parameter = graph.parameters[i];
     if (parameter.is_statistic() || layout.is_frozen(parameter.node)) continue;
-    if (models::is_in_class_branch(graph.head, parameter.name)) {
+    if (models::is_in_class_branch(graph.head, parameter.name) ||
+        models::is_in_semantic_branch(graph.head, parameter.name)) {
       std::fill_n(plan.boosted.begin() + layout.offset(i) / kernels::kValuesPerBoostFlag,
                   layout.padded_size(i) / kernels::kValuesPerBoostFlag, 1);
     }

@@ -76,7 +76,7 @@ __global__ void muon_move(op::WeightMatrices batch, const UpdateStep* step, cons
                           float* values) {
   if (!step->apply) return;
   const int64_t offset = own_offset(batch);
-  const float rate = muon_rate(*step, is_boosted(boosted, offset));
+  const float rate = batch.gain * muon_rate(*step, is_boosted(boosted, offset));
   for_own_packs(orthogonal, [&](int row, int column, int64_t at) {
     const int64_t first = offset + static_cast<int64_t>(row) * batch.columns + column;
     const Pack<float> direction = load<kMuonLanes>(floats_of(orthogonal) + at);

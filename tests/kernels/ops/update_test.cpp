@@ -291,8 +291,10 @@ OP_SUITE(MuSgd, UpdateTest, each_backend({DType::f32, DType::f16}));
 TEST_P(MuSgd, MovesEachMatrixAlongItsSingularVectorsAndThenTakesSgdsStep) {
   // Nine columns are a depthwise convolution's. The last batch is larger than a tile on the CPU, and than a block's
   // share on a GPU.
-  Sizes sizes{.groups = {2064 + 136 * 200, 24, 40},
-              .matrices = {{16, 40, 2, {0, 1280}}, {40, 16, 1, {640}}, {16, 9, 1, {1920}}, {200, 136, 1, {2064}}}};
+  constexpr float kTallGain = 2;
+  Sizes sizes{
+      .groups = {2064 + 136 * 200, 24, 40},
+      .matrices = {{16, 40, 2, {0, 1280}}, {40, 16, 1, {640}, kTallGain}, {16, 9, 1, {1920}}, {200, 136, 1, {2064}}}};
   std::vector<CosineMatrix> matrices{{16, 40, 0}, {40, 16, 640}, {16, 40, 1280}, {16, 9, 1920}, {200, 136, 2064}};
   const int count = sizes.parameters();
   sizes.boosted.resize(count / 8);
@@ -315,8 +317,9 @@ TEST_P(MuSgd, MovesEachMatrixAlongItsSingularVectorsAndThenTakesSgdsStep) {
     for (int i = 0; i < count; ++i) {
       const int group = i < sizes.groups[0] ? kConvWeights : i < count - sizes.groups[2] ? kNormWeights : kBiases;
       const double rate = (sizes.boosted[i / 8] != 0 ? settings.boosted_rates : settings.learning_rates)[group];
+      const double gain = i >= 640 && i < 1280 ? kTallGain : 1;
       // The iteration magnifies fp32's rounding about 500 times, but leaves padding exactly zero.
-      values[i] = values[i] - 0.2 * rate * Expected(directions[i], directions[i] != 0 ? 500 * kUlp : 0);
+      values[i] = values[i] - 0.2 * gain * rate * Expected(directions[i], directions[i] != 0 ? 500 * kUlp : 0);
       const Expected gradient = gradients[i] + values[i] * (group == kConvWeights ? settings.weight_decay : 0);
       velocities[i] = settings.momentum * velocities[i] + gradient;
       values[i] = values[i] - rate * (gradient + settings.momentum * velocities[i]);
