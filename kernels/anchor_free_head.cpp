@@ -59,7 +59,9 @@ LogitPlanes planes_of(const AnchorFreeHead& head) {
 }
 
 GradientScale LossOperands::gradient_scale() const {
-  return {loss_scale, static_cast<float>(batch_images(peers, head.levels.at(0).boxes.shape.n)) * weight};
+  const AnchorFreeLevel& first = head.levels.at(0);
+  require(loss_scale != nullptr || (!first.grad_boxes && !first.grad_extras), "a gradient has a loss scale");
+  return {loss_scale, static_cast<float>(batch_images(peers, first.boxes.shape.n)) * weight};
 }
 
 }  // namespace yolamp::kernels::op

@@ -9,19 +9,18 @@
 namespace yolamp::data {
 
 ScaledSize scale_to_fit(Size image, Size bounds, Resizing resizing) {
-  if (resizing == Resizing::validation) {
-    const Size size = fit_within(image, bounds);
-    return {.size = size,
-            .scale_x = static_cast<float>(size.width) / static_cast<float>(image.width),
-            .scale_y = static_cast<float>(size.height) / static_cast<float>(image.height)};
-  }
+  const auto by_axis = [&](Size size) {
+    return ScaledSize{size, static_cast<float>(size.width) / static_cast<float>(image.width),
+                      static_cast<float>(size.height) / static_cast<float>(image.height)};
+  };
+  if (resizing == Resizing::validation) return by_axis(fit_within(image, bounds));
   const double scale =
       std::min(static_cast<double>(bounds.width) / image.width, static_cast<double>(bounds.height) / image.height);
   // Halves round to the even number, as in Python.
   const auto scaled = [&](int side) { return std::max(1, static_cast<int>(std::nearbyint(side * scale))); };
-  return {.size = {scaled(image.width), scaled(image.height)},
-          .scale_x = static_cast<float>(scale),
-          .scale_y = static_cast<float>(scale)};
+  const Size size{scaled(image.width), scaled(image.height)};
+  if (resizing == Resizing::deployment_by_axis) return by_axis(size);
+  return {size, static_cast<float>(scale), static_cast<float>(scale)};
 }
 
 PlacedImage place_at(const ScaledSize& image, Size frame, int left, int top) {
@@ -54,10 +53,10 @@ Letterbox letterbox(Image image, Size bounds, Size frame, Resizing resizing) {
   return result;
 }
 
-Letterbox letterbox(Image image, Size bounds, int stride) {
-  const Size size = scale_to_fit(image.size, bounds, Resizing::deployment).size;
+Letterbox letterbox(Image image, Size bounds, int stride, Resizing resizing) {
+  const Size size = scale_to_fit(image.size, bounds, resizing).size;
   const Size frame = stride > 0 ? Size{round_up(size.width, stride), round_up(size.height, stride)} : bounds;
-  return letterbox(std::move(image), bounds, frame, Resizing::deployment);
+  return letterbox(std::move(image), bounds, frame, resizing);
 }
 
 }  // namespace yolamp::data

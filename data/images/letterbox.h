@@ -8,10 +8,13 @@
 // since it renders its samples later and perhaps on another device.
 namespace yolamp::data {
 
-// The two ways of resizing differ by at most a pixel in size, which is enough to change detections.
+// The ways of resizing differ by at most a pixel in size, which is enough to change detections.
 enum class Resizing {
   // As deployed YOLO models are fed: sides are rounded to the nearest pixel, and the filter is bilinear.
+  // Results are mapped back by one factor, which ignores that rounding.
   deployment,
+  // The same, but each axis is mapped back by its own factor.
+  deployment_by_axis,
   // As YOLO models are scored: sides are rounded up, and shrinking averages over areas. Training has the same sizes.
   validation,
 };
@@ -45,6 +48,6 @@ Letterbox letterbox(Image image, Size bounds, Size frame, Resizing resizing);
 
 // The letterbox for deployment, whose frame is `bounds`. Given a `stride`, the frame shrinks to the
 // smallest multiple of the stride that holds the image.
-Letterbox letterbox(Image image, Size bounds, int stride = 0);
+Letterbox letterbox(Image image, Size bounds, int stride = 0, Resizing resizing = Resizing::deployment);
 
 }  // namespace yolamp::data

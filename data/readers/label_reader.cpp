@@ -24,6 +24,10 @@ constexpr WarningType kOnlyXml{
 constexpr WarningType kEmpty{"empty_label", "empty label files, taken as backgrounds",
                              "this label file is empty, so its image is taken as a background."};
 constexpr WarningType kSharedLabel{"shared_label", "images that share a label file with another", ""};
+constexpr WarningType kSpareNumber{
+    "spare_number", "label files whose rows have one number to spare, unlike most",
+    "each row has one number to spare, which is ignored as a confidence. Most other rows have none, so a point's x or "
+    "y may be missing."};
 
 }  // namespace
 
@@ -152,8 +156,10 @@ void LabelReader::add_warnings(std::string_view split, const fs::path& image, co
 
 void LabelReader::judge(std::string_view split, std::span<const Scanned> scans) {
   RowEvidence whole;
+  int64_t objects = 0;
   for (const Scanned& one : scans) {
     whole.add(one.labels.evidence);
+    objects += std::ssize(one.labels.annotations);
     task_judge_.add(one.labels.tasks, [&](int line) { return Problem{one.label_path, line}; });
   }
   const std::vector<Suspicion> suspicions = judge_rows(whole);
@@ -165,6 +171,13 @@ void LabelReader::judge(std::string_view split, std::span<const Scanned> scans) 
     for (const Scanned& one : scans) {
       if (suspicion.concerns(one.labels.evidence))
         diagnostics_.warn(split, *suspicion.type, one.label_path, 0, suspicion.message);
+    }
+  }
+  // In detection, a lost coordinate hardly changes the box.
+  if (rules_.task != TaskKind::detect && whole.confidences < objects / 2) {
+    for (const Scanned& one : scans) {
+      if (one.labels.evidence.confidences > 0 && one.labels.problem_count == 0)
+        diagnostics_.warn(split, kSpareNumber, one.label_path);
     }
   }
   if (suspicions.empty() && whole.confidences > 0) {

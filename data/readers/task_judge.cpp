@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "data/readers/formats/yolo_row.h"
+
 namespace yolamp::data {
 namespace {
 
@@ -13,7 +15,10 @@ constexpr int kRectanglesThatDecide = 50;
 
 void TaskJudge::add(const TaskEvidence& file, const std::function<Problem(int place)>& problem_at) {
   for (size_t kind = 0; kind < labels_.size(); ++kind) {
-    if (labels_[kind] == 0 && file.labels[kind] > 0) firsts_[kind] = problem_at(file.first_places[kind]);
+    if (labels_[kind] == 0 && file.labels[kind] > 0) {
+      firsts_[kind] = problem_at(file.first_places[kind]);
+      first_row_sizes_[kind] = file.first_row_sizes[kind];
+    }
     labels_[kind] += file.labels[kind];
   }
   rectangles_ += file.rectangles;
@@ -27,7 +32,11 @@ Problem TaskJudge::problem_with_first(TaskKind kind, std::string_view message) c
 }
 
 void TaskJudge::refuse(TaskKind first, TaskKind found, std::string_view more) const {
-  const std::string message = fmt::format("the labels look like {}{}", wrong_task_message(found, task_), more);
+  std::string message = fmt::format("the labels look like {}{}", wrong_task_message(found, task_), more);
+  // A wrong kpt_shape spoils every row alike, and so passes for another task.
+  const int numbers = first_row_sizes_.at(static_cast<size_t>(first));
+  if (const std::string fault = numbers > 0 ? fault_in_row_size(numbers, task_) : ""; !fault.empty())
+    message += fmt::format(" If they are meant as {}: {}", words_for(task_.kind).results, fault);
   fail(ErrorKind::data, "{}", problem_with_first(first, message).text());
 }
 

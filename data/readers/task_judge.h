@@ -30,6 +30,7 @@ class TaskJudge {
   TaskSpec task_;
   std::array<int64_t, kTaskWords.size()> labels_{};  // for each task
   std::array<Problem, kTaskWords.size()> firsts_;
+  std::array<int, kTaskWords.size()> first_row_sizes_{};
   int64_t rectangles_ = 0, turned_ = 0;
   bool suspects_keypoints_ = false, has_warned_ = false;
 };

@@ -17,8 +17,15 @@ struct LogitPlanes {
   int mask_height, mask_width;
 };
 
-// `Access` is a backend's way to memory of one dtype. Its read(data, index) gives a float, and its raise(slot, value)
-// and add(slot, value) are atomic if need be.
+// Consecutive channels that start at a multiple of their count, and so can be loaded together.
+struct ChannelPack {
+  static constexpr int kCount = 8;
+
+  float values[kCount];
+};
+
+// `Access` is a backend's way to memory of one dtype. Its read(data, index) gives a float and its read_pack() a
+// ChannelPack. Its raise(slot, value) and add(slot, value) are atomic if need be.
 template <class Access>
 struct HeadLogits {
   AnchorFreeGrid grid;
@@ -30,23 +37,18 @@ struct HeadLogits {
   YOLAMP_HOST_DEVICE float extra(const Cell& cell, int channel) const {
     return read(planes.extras[cell.level], grid.pixel_of(cell), channel);
   }
-  // `pixel` counts through the masks of the whole batch.
-  YOLAMP_HOST_DEVICE float prototype(int64_t pixel, int channel) const {
-    return read(planes.prototypes, pixel, channel);
-  }
-  // The logit of the cell's mask at that pixel. Several sums at once let the compiler vectorise it.
+  // The logit of the cell's mask at `pixel`, which counts through the whole batch. The padding of both factors holds
+  // zeros. Every backend sums in this order, so that they agree on the sign.
   YOLAMP_HOST_DEVICE float mask_logit(const Cell& cell, int64_t pixel) const {
-    constexpr int kSums = 4;
-    const int channels = grid.extras.channels;
-    const int own = grid.pixel_of(cell);
-    const auto product = [&](int i) { return read(planes.extras[cell.level], own, i) * prototype(pixel, i); };
-    float sums[kSums] = {};
-    int first = 0;
-    for (; first + kSums <= channels; first += kSums) {
-      for (int i = 0; i < kSums; ++i) sums[i] += product(first + i);
+    const LogitPlanes::Plane& coefficients = planes.extras[cell.level];
+    const int64_t own = grid.pixel_of(cell);
+    float sums[ChannelPack::kCount] = {};
+    for (int first = 0; first < grid.extras.channels; first += ChannelPack::kCount) {
+      const ChannelPack weights = Access::read_pack(coefficients.data, own * coefficients.pitch + first);
+      const ChannelPack values = Access::read_pack(planes.prototypes.data, pixel * planes.prototypes.pitch + first);
+      for (int i = 0; i < ChannelPack::kCount; ++i) sums[i] += weights.values[i] * values.values[i];
     }
-    for (; first < channels; ++first) sums[0] += product(first);
-    return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    return ((sums[0] + sums[4]) + (sums[1] + sums[5])) + ((sums[2] + sums[6]) + (sums[3] + sums[7]));
   }
 
   // Writes the cell's row of decoded extras. An oriented box is predicted in its own axes, so this also turns the

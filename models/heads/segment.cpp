@@ -75,7 +75,7 @@ void run_semantic_loss(const StepCall& call) {
 
 // A level may have no matched cell, so the self-check measures all of the gradients together.
 constexpr StepType kMaskLoss{.name = "mask_loss", .run = run_mask_loss, .result_pools = 1};
-constexpr StepType kSemanticLoss{"semantic_loss", run_semantic_loss};
+constexpr StepType kSemanticLoss{.name = "semantic_loss", .run = run_semantic_loss, .averages_elements = true};
 
 void require_whole_masks(const Scheduler& plan) {
   const Graph& graph = plan.graph();

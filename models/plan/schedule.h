@@ -69,6 +69,8 @@ struct StepType {
   bool has_aligned_channels = true;
   // If this is above 0, result i is measured together with the others of its pool, i % result_pools.
   size_t result_pools = 0;
+  // Set for a loss that is a mean over every element of an image, whose gradients need a loss scale to match.
+  bool averages_elements = false;
   // For a step that reads indices: one that `element` may hold, chosen by a `share` in [0, 1).
   int (*valid_index)(const Node& node, const Schedule& schedule, const Step& step, size_t element,
                      float share) = nullptr;

@@ -36,6 +36,35 @@ TEST_F(TaskRows, CrossedBoxesAreNoDuplicatesAndALineIsNoBox) {
   EXPECT_TRUE(contains(warnings(), {"duplicate labels/a.txt:2", "zero_area labels/a.txt:4"}));
 }
 
+TEST_F(TaskRows, OrientedBoxesInWholePixelsAreNoMasksEither) {
+  std::string rows;
+  for (int i = 0; i < 50; ++i) rows += "0 0.5 0.25 0.640625 0.5 0.5 0.78125 0.375 0.5\n";
+  read(segment, rows);
+  EXPECT_TRUE(contains(errors(), {"labels/a.txt:1: ", "yolo11n-obb"}));
+}
+
+TEST_F(TaskRows, CornersAtTheImagesEdgeAreNoVisibilities) {
+  for (const TaskKind task : {obb, segment}) {
+    read(task, "0 0.4 0.5 0.6 0.5 1 1 0 1\n0 0.3 0.4 0.6 0.4 1 1 0 1\n");
+    EXPECT_EQ(errors(), "");
+  }
+}
+
+TEST_F(TaskRows, AFaultInEveryRowIsNamedBesideTheTaskThatTheyLookLike) {
+  read(pose, "0 0.5 0.5 0.5 0.5 0.4 0.4 0.5 0.5 0.6 0.6 0.6 0.4\n", "kpt_shape: [3, 2]\n");
+  EXPECT_TRUE(contains(errors(), {"labels/a.txt:1: ", "13 numbers (4 keypoints)", "kpt_shape [3, 2]"}));
+  read(segment, "0 0.1 0.1 0.4 0.4\n");
+  EXPECT_TRUE(contains(errors(), {"labels/a.txt:1: ", "2 points", "at least 3"}));
+  read(pose, kPose, "kpt_shape: [3, 2]\n");
+  EXPECT_TRUE(contains(errors(), {"labels/a.txt:1: ", "looks like a visibility"}));
+}
+
+TEST_F(TaskRows, ALonePolygonThatLostANumberGetsAWarning) {
+  folder.write("labels/b.txt", "0 0.1 0.1 0.3 0.12 0.4 0.3 0.2\n");
+  read(segment, std::string(kTriangle) + "0 0.1 0.25 0.75 0.25 0.5 0.75\n0 0.2 0.25 0.75 0.25 0.5 0.75\n");
+  EXPECT_TRUE(contains(warnings(), {"spare_number labels/b.txt"}));
+}
+
 TEST_F(TaskRows, LabelsOfAnotherTaskAreOneErrorThatNamesItsModel) {
   struct Labels {
     TaskKind task;

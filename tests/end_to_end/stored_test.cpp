@@ -8,6 +8,7 @@ namespace {
 // v2: an anchor-free model on the shapes in fp16, stopped one batch into its fifth epoch of six.
 // v3: the same, stopped a batch later.
 // v4: that model on rectangular tiles, with MuSGD, cutmix and --best-by, stopped four batches into that epoch.
+// v5: that of v2 with a head for masks, stopped in that epoch too.
 class Stored : public Training, public ::testing::WithParamInterface<int> {
  protected:
   Stored() {
@@ -17,7 +18,7 @@ class Stored : public Training, public ::testing::WithParamInterface<int> {
   }
 };
 
-INSTANTIATE_TEST_SUITE_P(, Stored, ::testing::Values(1, 2, 3, 4));
+INSTANTIATE_TEST_SUITE_P(, Stored, ::testing::Values(1, 2, 3, 4, 5));
 
 TEST_P(Stored, WeightsScoreAsTheyDid) {
   const Outcome val = run(
@@ -45,7 +46,7 @@ TEST_P(Stored, ARunResumesWithItsHistory) {
 
 TEST_P(Stored, OptionsStillParse) {
   EXPECT_TRUE(run({"train", "--config", "old/opt.yaml", "--hyp", "old/hyp.yaml", "--epochs", "1"})
-                  .ended(0, {GetParam() < 4 ? "at 64 pixels" : "at 96x64 pixels from tiles of 160"}));
+                  .ended(0, {GetParam() != 4 ? "at 64 pixels" : "at 96x64 pixels from tiles of 160"}));
 }
 
 TEST(StoredWeights, OfVersion2KeepTheirChannelsAndPixelLimits) {

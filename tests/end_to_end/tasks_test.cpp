@@ -19,10 +19,7 @@ struct TaskCase {
 
 class TaskRuns : public Training {
  protected:
-  void write_model(const std::string& head) const {
-    const std::string text = tiny_anchor_free(false);
-    write("model.yaml", text.substr(0, text.rfind("Detect")) + head + "]\n");
-  }
+  void write_model(const std::string& head) const { write("model.yaml", tiny_model_with(head)); }
   static Words on_shapes(int epochs) {
     return {"--cfg", "model.yaml", "--data", "shapes", "--batch-size", "8", "--epochs", std::to_string(epochs)};
   }

@@ -20,8 +20,8 @@ def detect_with_both(yolamp, checkpoint, photos, model):
     """For each photograph, its entry in our JSON, the rows of our label file, and Ultralytics' result."""
     images = photos / "scaled"
     images.mkdir()
-    # Both programs map these back by the same factor, which is 1 for the first.
-    for name, size in (("bus", (96, 128)), ("bus-mirrored", (240, 320)), ("zidane", (64, 36))):
+    # The first is not scaled, and the width of the second is rounded when it is.
+    for name, size in (("bus", (96, 128)), ("bus-mirrored", (241, 320)), ("zidane", (64, 36))):
         cv2.imwrite(str(images / f"{name}.png"), cv2.resize(cv2.imread(str(photos / f"images/{name}.jpg")), size))
     flags = ("--source", images, "--device", "cpu", "--json", "--conf", 0.02, "--save-txt", "--save-conf")
     output = yolamp("detect", "--weights", checkpoint(model), *flags, "--project", photos, "--name", "found").stdout

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <string>
 
 namespace yolamp::testing {
@@ -24,5 +25,20 @@ head:
   - [[9, 6], 1, Detect, [nc]]
 )";
 }
+
+// The same with another head, such as "OBB, [nc, 1]".
+inline std::string tiny_model_with(const std::string& head, bool end_to_end = false) {
+  const std::string text = tiny_anchor_free(end_to_end);
+  return text.substr(0, text.rfind("Detect")) + head + "]\n";
+}
+
+// YOLO26's heads have every loss of their task.
+inline constexpr std::array kTinyTaskHeads{"OBB26, [nc, 1]", "Segment26, [nc, 8, 16]", "Pose26, [nc, [3, 3]]"};
+
+// Names a test after its head.
+inline constexpr auto kHeadName = [](const auto& test) {
+  const std::string head = test.param;
+  return head.substr(0, head.find(','));
+};
 
 }  // namespace yolamp::testing

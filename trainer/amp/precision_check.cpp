@@ -104,7 +104,9 @@ class PrecisionChecker {
     // The loss of the same images with no targets is smooth.
     if (!subject_.layout.graph().head.type->loss_is_smooth) {
       const std::vector<int> offsets(subject_.batch.offsets.size());
-      const models::Input background{subject_.batch.shape, subject_.batch.pixels, {}, offsets};
+      const std::vector<kernels::MaskOwner> no_masks(subject_.batch.mask_owners.size());
+      const models::Input background{
+          .shape = subject_.batch.shape, .pixels = subject_.batch.pixels, .offsets = offsets, .mask_owners = no_masks};
       loss = forward_loss(subject_, background, precision_, options_.images_at_once);
       if (agrees_on(background)) return true;
     }

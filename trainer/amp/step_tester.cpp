@@ -18,6 +18,12 @@ constexpr size_t kNoiseLength = size_t{4} * 16384;
 // Lifts the objectness gradients out of fp16's subnormals, as training's scale does.
 constexpr float kLossScale = 256;
 
+float loss_scale_for(const models::Schedule& schedule, const models::Step& step) {
+  if (!step.type->averages_elements) return kLossScale;
+  const Shape& gradient = schedule.shape_of(step.writes.at(0));
+  return std::max(kLossScale, static_cast<float>(gradient.h * gradient.w) * static_cast<float>(gradient.c));
+}
+
 void round_to(DType dtype, std::vector<float>& values) {
   std::vector<std::byte> stored(values.size() * size_of(dtype));
   kernels::from_floats(values, dtype, stored.data());
@@ -65,7 +71,7 @@ StepTester::StepTester(Backend& backend, const models::ParameterLayout& layout, 
       noise_(make_noise(rounding)),
       parameters_(backend, layout, generic_tensors(layout.graph(), rounding), key.precision),
       gradients_(backend, layout.size(models::ParameterLayout::Array::trainable_values)),
-      loss_scale_(Buffer<float>::single(backend, kLossScale)),
+      loss_scale_(backend, 1),
       losses_(Buffer<kernels::LossRecord>::zeros(backend, 1)) {
   // Without fusion, a step does the same work on every backend.
   for (models::Step& step : schedule_.steps) step.partner = -1;
@@ -150,6 +156,7 @@ std::vector<Tensor> StepTester::run_on_slots(const models::Step& step) {
     backend_.fill(slots_[view.slot], 0xFF, schedule_.slots[view.slot].bytes());
   }
 
+  loss_scale_.set(loss_scale_for(schedule_, step));
   const models::Binding binding{
       schedule_,
       slots_,

@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "data/images/letterbox.h"
 #include "common/input_spec.h"
 #include "trainer/inference/predictor.h"
 #include "trainer/inference/result_folder.h"
@@ -15,6 +16,7 @@ struct DetectOptions {
   int workers = 0;  // threads that read, and as many that write
   bool keep_pixels = true;
   int video_stride = 1;  // of every so many frames, the last is used
+  data::Resizing resizing = data::Resizing::deployment;
 };
 
 // What was found in an image, or in one frame of a video.

@@ -7,6 +7,7 @@
 #include "data/sampling/tiles.h"
 #include "data/tiny_boxes.h"
 #include "models/heads/anchor_free.h"
+#include "models/weights/published.h"
 #include "trainer/amp/self_check.h"
 #include "trainer/amp/trust.h"
 #include "trainer/amp/trusted_backend.h"
@@ -121,10 +122,11 @@ models::Model Setup::new_model() {
       models::starting_model(source, {described.names, static_cast<int>(std::lround(hyp.anchors)), options.seed,
                                       described.images.channels, described.keypoints.shape});
   if (options.weights.empty() && options.dataset.data != data::kShapesDataset) {
+    const std::string own = started.graph.name + ".pt";
     log::warn(
         "No --weights, so this trains from scratch, which takes far more data and epochs. Nothing is downloaded "
-        "unless you ask. For COCO weights, run: yolamp download {}",
-        source_policy.pretrained_example);
+        "unless you ask. For pretrained weights, run: yolamp download {}",
+        models::find_published(own) != nullptr ? own : source_policy.pretrained_example);
   }
   if (!options.end_to_end) models::use_one_to_many_branch(started.graph);
   return started;

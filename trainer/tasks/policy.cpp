@@ -48,11 +48,11 @@ const std::vector<TrainingPolicy>& task_policies() {
   constexpr LossTerm kKeypoints{"pose", "Keypoint loss"};
   constexpr LossTerm kVisibility{"kobj", "Keypoint visibility loss"};
   static const std::vector policies{
-      task_policy("obb", TaskKind::obb, "yolo11n.pt", {{"angle", "Angle loss"}}),
-      task_policy("segment", TaskKind::segment, "yolo11n.pt", {kMask}),
-      task_policy("segment26", TaskKind::segment, "yolo26n.pt", {kMask, {"sem", "Semantic loss"}}),
-      task_policy("pose", TaskKind::pose, "yolo11n.pt", {kKeypoints, kVisibility}),
-      task_policy("pose26", TaskKind::pose, "yolo26n.pt",
+      task_policy("obb", TaskKind::obb, "yolo11n-obb.pt", {{"angle", "Angle loss"}}),
+      task_policy("segment", TaskKind::segment, "yolo11n-seg.pt", {kMask}),
+      task_policy("segment26", TaskKind::segment, "yolo26n-seg.pt", {kMask, {"sem", "Semantic loss"}}),
+      task_policy("pose", TaskKind::pose, "yolo11n-pose.pt", {kKeypoints, kVisibility}),
+      task_policy("pose26", TaskKind::pose, "yolo26n-pose.pt",
                   {kKeypoints, kVisibility, {"rle", "Keypoint likelihood loss"}}),
   };
   return policies;

@@ -43,7 +43,7 @@ struct TrainingPolicy {
   // Read these through validation_nms() and detection_nms(), which allow for a head that needs no NMS.
   NmsOptions nms_for_validation, nms_for_detection;
 
-  // The pretrained file that the warning about training from scratch suggests.
+  // The pretrained file that the warning about training from scratch suggests, if the model has none of its own.
   std::string_view pretrained_example;
 };
 

@@ -23,15 +23,11 @@ std::vector<Detection> find_masks(ImageOutputs outputs, int classes, const NmsOp
   return detections;
 }
 
-// A crowd may have only a box.
 RunLengthMask true_mask(const data::LabelledImage& image, size_t object) {
   const data::Geometry& geometry = geometry_of(image, object);
   const data::Size size{image.width, image.height};
   if (data::Size{geometry.mask.width, geometry.mask.height} == size) return geometry.mask;
-  if (!geometry.polygons.empty()) return mask_of(geometry.polygons, size);
-  const auto [x1, y1, x2, y2] = image.annotations[object].box;
-  const std::vector<Point> corners{{x1, y1}, {x2, y1}, {x2, y2}, {x1, y2}};
-  return mask_of({&corners, 1}, size);
+  return mask_of(geometry.polygons, size);
 }
 
 // The IoU of the pixels, or for a crowd the share of the detection's that lie inside it.

@@ -105,7 +105,9 @@ Vote vote_keypoints(Row row) {
     near = near && (is_near_first_box(row, at) || (row[at] <= 0 && row[at + 1] <= 0));
     has_flags = has_flags && is_whole(row[at + 2]) && row[at + 2] >= 0 && row[at + 2] <= 2;
   }
-  if (has_flags) return Vote::telling;
+  // Four corners have a 0 or a 1 there whenever the last one is at the image's edge.
+  const bool may_be_corners = row.size() == 8 && spare == 1 && row[7] < 2;
+  if (has_flags && !may_be_corners) return Vote::telling;
   // With a column to spare, pairs could be taken for triples.
   const bool fits = near && (kDimensions == 2 || spare == 0);
   return vote_of(fits, fits && (is_odd_polygon(row) || starts_amid_points(row, kDimensions)));

@@ -106,8 +106,11 @@ std::string wrong_task_message(TaskKind found, const TaskSpec& wanted) {
       std::array{"a detection", "an OBB", "a segmentation", "a pose"}.at(static_cast<size_t>(found)), words.suffix);
 }
 
-void TaskEvidence::add(TaskKind task, int place) {
-  if (labels.at(static_cast<size_t>(task))++ == 0) first_places.at(static_cast<size_t>(task)) = place;
+void TaskEvidence::add(TaskKind task, int place, size_t row_size) {
+  const auto kind = static_cast<size_t>(task);
+  if (labels.at(kind)++ > 0) return;
+  first_places.at(kind) = place;
+  first_row_sizes.at(kind) = static_cast<int>(row_size);
 }
 
 void TaskEvidence::add(const Outline& outline, TaskKind wanted, int place) {

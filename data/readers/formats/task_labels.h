@@ -36,13 +36,14 @@ std::string wrong_task_message(TaskKind found, const TaskSpec& wanted);
 
 // What the labels of some files look like.
 struct TaskEvidence {
-  void add(TaskKind task, int place);
+  void add(TaskKind task, int place, size_t row_size = 0);
   void add(const Outline& outline, TaskKind wanted, int place);
 
-  std::array<int, kTaskWords.size()> labels{};        // for each task
-  std::array<int, kTaskWords.size()> first_places{};  // of those, in their file
-  int rectangles = 0;                                 // YOLO's rows that are the corners of one
-  int turned = 0;                                     // the shapes that are no upright box
+  std::array<int, kTaskWords.size()> labels{};           // for each task
+  std::array<int, kTaskWords.size()> first_places{};     // of those, in their file
+  std::array<int, kTaskWords.size()> first_row_sizes{};  // the numbers in that label, if it is a YOLO row with a fault
+  int rectangles = 0;                                    // YOLO's rows that are the corners of one
+  int turned = 0;                                        // the shapes that are no upright box
 };
 
 // The image and the class of an object.

@@ -54,9 +54,9 @@ class YoloParser {
   // The collector counts the rows that it is given.
   void note_task(std::span<const double> row, const TaskSpec& task, bool readable) {
     TaskEvidence& evidence = labels_.result.tasks;
-    evidence.rectangles += is_rectangle_row(row) ? 1 : 0;
+    evidence.rectangles += is_rectangle_row(row, context_.width, context_.height) ? 1 : 0;
     if (!readable) {
-      if (row.size() >= 5) evidence.add(task_of_row(row, task), labels_.line());
+      if (row.size() >= 5) evidence.add(task_of_row(row, task), labels_.line(), row.size());
     } else if (!has_spare_number(row, task)) {
       has_exact_row_ = true;
     } else {

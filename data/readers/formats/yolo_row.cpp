@@ -43,6 +43,12 @@ std::string fault_in_keypoints(std::span<const double> row, KeypointShape keypoi
     const std::span<const double> values = row.subspan(5 + i * keypoints.values, keypoints.values);
     if (std::string fault = values.size() == 3 ? fault_in_visibility(values[2], i) : ""; !fault.empty()) return fault;
     const auto [least, most] = std::minmax(values[0], values[1]);
+    if (values.size() == 2 && most == 2) {
+      return fmt::format(
+          "keypoint {} (counting from 0) is at ({}, {}), and that 2 looks like a visibility. If each keypoint has one, "
+          "kpt_shape must end in 3.",
+          i, values[0], values[1]);
+    }
     if ((values.size() == 3 ? values[2] > 0 : least >= 0) && (most > 2 || least < -1)) {
       return fmt::format(
           "keypoint {} (counting from 0) is at ({}, {}), which looks like pixels, but coordinates go from 0 to 1. "
@@ -55,29 +61,16 @@ std::string fault_in_keypoints(std::span<const double> row, KeypointShape keypoi
 
 // Empty if the row has the form that a task other than detection needs.
 std::string fault_in_form(std::span<const double> row, const TaskSpec& task) {
-  const size_t points = row.empty() ? 0 : (row.size() - 1) / 2;
   const TaskKind found = row.size() < 5 ? task.kind : task_of_row(row, task);
   const std::string looks = found == task.kind ? "" : " It looks like a row of " + wrong_task_message(found, task);
   if (task.kind != TaskKind::pose) {
     if (row.size() >= 5 && found == task.kind) return "";
     if (found == TaskKind::pose) return fmt::format("this row has {} numbers.{}", row.size(), looks);
-    return fmt::format("this row has {} numbers, which are a class and {} point{}, but {}.{}", row.size(), points,
-                       points == 1 ? "" : "s",
-                       task.kind == TaskKind::obb ? "an oriented box is 'class x1 y1 x2 y2 x3 y3 x4 y4'"
-                                                  : "a polygon needs at least 3 points",
-                       looks);
+    return fault_in_row_size(row.size(), task) + looks;
   }
-  const auto [count, values] = task.keypoints;
-  const size_t full = full_size_of(task.keypoints);
-  if (count == 0) return "there is no 'kpt_shape' to say how many keypoints a row has. Add it to the data YAML.";
-  if (row.size() != full && row.size() != full + 1) {
-    const size_t given = row.size() < 5 || (row.size() - 5) % values != 0 ? 0 : (row.size() - 5) / values;
-    return fmt::format(
-        "this row has {} numbers{}, but a class, a box and the {} keypoints of kpt_shape [{}, {}] are {}. Correct the "
-        "row or kpt_shape.{}",
-        row.size(), given > 0 ? fmt::format(" ({} keypoint{})", given, given == 1 ? "" : "s") : "", count, count,
-        values, full, looks);
-  }
+  if (task.keypoints.count == 0)
+    return "there is no 'kpt_shape' to say how many keypoints a row has. Add it to the data YAML.";
+  if (const std::string fault = fault_in_row_size(row.size(), task); !fault.empty()) return fault + looks;
   if (found != TaskKind::pose) return "this row is the four corners of a rectangle." + looks;
   return fault_in_keypoints(row, task.keypoints);
 }
@@ -105,11 +98,33 @@ std::vector<std::string> fields_of_row(std::string_view row) {
   return fields;
 }
 
-bool is_rectangle_row(std::span<const double> row) {
+std::string fault_in_row_size(size_t numbers, const TaskSpec& task) {
+  if (task.kind != TaskKind::pose) {
+    const size_t points = numbers == 0 ? 0 : (numbers - 1) / 2;
+    if (task.kind == TaskKind::obb ? points == 4 : points >= 3) return "";
+    return fmt::format("this row has {} numbers, which are a class and {} point{}, but {}.", numbers, points,
+                       points == 1 ? "" : "s",
+                       task.kind == TaskKind::obb ? "an oriented box is 'class x1 y1 x2 y2 x3 y3 x4 y4'"
+                                                  : "a polygon needs at least 3 points");
+  }
+  const auto [count, values] = task.keypoints;
+  const size_t full = full_size_of(task.keypoints);
+  if (count == 0 || numbers == full || numbers == full + 1) return "";
+  const size_t given = numbers < 5 || (numbers - 5) % values != 0 ? 0 : (numbers - 5) / values;
+  return fmt::format(
+      "this row has {} numbers{}, but a class, a box and the {} keypoints of kpt_shape [{}, {}] are {}. Correct the "
+      "row or kpt_shape.",
+      numbers, given > 0 ? fmt::format(" ({} keypoint{})", given, given == 1 ? "" : "s") : "", count, count, values,
+      full);
+}
+
+bool is_rectangle_row(std::span<const double> row, int width, int height) {
   if (row.size() != 9 && row.size() != 10) return false;
   const auto gap = [&](size_t axis) { return row[1 + axis] + row[5 + axis] - row[3 + axis] - row[7 + axis]; };
   const double diagonal = std::hypot(row[5] - row[1], row[6] - row[2]);
-  return std::hypot(gap(0), gap(1)) < diagonal / 200;
+  // Rounding each of the four corners to a whole pixel leaves a gap of up to two.
+  const auto is_rounding = [&](size_t axis, int side) { return side > 0 && std::abs(gap(axis)) * side <= 2.01; };
+  return std::hypot(gap(0), gap(1)) < diagonal / 200 || (is_rounding(0, width) && is_rounding(1, height));
 }
 
 TaskKind task_of_row(std::span<const double> row, const TaskSpec& wanted) {

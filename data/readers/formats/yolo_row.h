@@ -19,8 +19,11 @@ std::variant<Outline, std::string> outline_of_row(std::span<const double> row, c
 
 // Which task a row of at least five numbers is for. If it suits `wanted`, it is that.
 TaskKind task_of_row(std::span<const double> row, const TaskSpec& wanted);
-// Whether the row is the corners of a rectangle, which is a parallelogram in fractions of an image.
-bool is_rectangle_row(std::span<const double> row);
+// Whether the row is the corners of a rectangle, which is a parallelogram in fractions of an image. Given the image's
+// size, the corners may have been rounded to its pixels.
+bool is_rectangle_row(std::span<const double> row, int width = 0, int height = 0);
+// Empty if a row of the task, which is not detection, can have this many numbers.
+std::string fault_in_row_size(size_t numbers, const TaskSpec& task);
 bool is_read_with_keypoints(std::span<const double> row, const TaskSpec& task);
 // Whether the last number of a readable row is taken as a confidence.
 bool has_spare_number(std::span<const double> row, const TaskSpec& task);

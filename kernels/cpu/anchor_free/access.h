@@ -11,6 +11,11 @@ namespace yolamp::kernels::cpu {
 template <class T>
 struct Access {
   static float read(const void* data, int64_t index) { return cpu::read(static_cast<const T*>(data) + index); }
+  static ChannelPack read_pack(const void* data, int64_t first) {
+    ChannelPack group{};
+    for (int i = 0; i < ChannelPack::kCount; ++i) group.values[i] = read(data, first + i);
+    return group;
+  }
   static void raise(SortKey& slot, SortKey value) { slot = std::max(slot, value); }
   static void add(int& slot, int value) { slot += value; }
 };

@@ -44,6 +44,9 @@ HeadViews<T> views_of(const op::AnchorFreeHead& head) {
 template <class T>
 struct Access {
   __device__ static float read(const void* data, int64_t index) { return widen(static_cast<const T*>(data)[index]); }
+  __device__ static ChannelPack read_pack(const void* data, int64_t first) {
+    return same_bits<ChannelPack>(load<ChannelPack::kCount>(static_cast<const T*>(data) + first));
+  }
   __device__ static void raise(SortKey& slot, SortKey value) { atomicMax(&slot, value); }
   __device__ static void add(int& slot, int value) { atomicAdd(&slot, value); }
 };

@@ -22,6 +22,22 @@ TEST_F(SimulatedFamily, TrainsInEachPrecisionUnderTheSelfCheckAsTheCpuDoes) {
   }
 }
 
+class SimulatedTask : public SimulatedRun, public ::testing::WithParamInterface<const char*> {};
+INSTANTIATE_TEST_SUITE_P(, SimulatedTask, ::testing::ValuesIn(kTinyTaskHeads), kHeadName);
+
+TEST_P(SimulatedTask, TrainsInFp16UnderTheSelfCheckAndReplaysGraphsAsTheCpuDoes) {
+  write("model.yaml", tiny_model_with(GetParam()));
+  const Words flags{"--cfg", "model.yaml", "--data",   "shapes", "--fraction",
+                    "12",    "4",          "--epochs", "1",      "--deterministic"};
+  train("cpu", flags);
+  ASSERT_TRUE(train_on(faulty(""), flags + Words{"--amp", "fp16", "--amp-strict"}).ended(0));
+  EXPECT_LT(worst_difference("exp", "cpu", "train/"), 0.02);
+  ASSERT_TRUE(
+      train_on(faulty(""), flags + Words{"--amp", "fp16", "--no-self-check", "--no-cuda-graph", "--name", "launched"})
+          .ended(0));
+  EXPECT_LT(worst_difference("exp", "launched", "train/"), 1e-4);
+}
+
 TEST_F(SimulatedFamily, ACardThatGetsAttentionWrongIsNotTrusted) {
   write("model.yaml", tiny_anchor_free(false));
   EXPECT_TRUE(train_on(faulty("{kind: nan, kernel: softmax}"), {"--cfg", "model.yaml"})

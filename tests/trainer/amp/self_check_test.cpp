@@ -5,6 +5,8 @@
 #include "models/graph/architecture.h"
 #include "models/weights/initialize.h"
 #include "tests/support/program.h"
+#include "tests/support/tiny_anchor_free.h"
+#include "trainer/amp/op_check.h"
 #include "trainer/tasks/policy.h"
 
 namespace yolamp::testing {
@@ -73,7 +75,10 @@ class NoFalseFailure : public ::testing::Test, public Sandbox {
     std::map<DType, std::pair<double, double>> worst;
     for (uint64_t seed = 0; seed < 10; ++seed) {
       const models::NamedTensors weights = given.empty() ? models::fresh_tensors(graph, seed) : given;
-      data::Loader loader(split, batches(seed));
+      data::LoaderOptions loading = batches(seed);
+      loading.task = graph.head.task;
+      loading.keypoints = {graph.head.task.keypoints};
+      data::Loader loader(split, loading);
       loader.start();
       const CheckSubject subject{*backend_, layout, budget, weights, options_of(graph), step::input_of(*loader.next())};
       for (const DType precision : {DType::f16, DType::bf16}) {
@@ -123,6 +128,24 @@ TEST_F(NoFalseFailure, ForAFreshYolov8n) {
 TEST_F(NoFalseFailure, ForABrieflyTrainedYolo26n) {
   const models::Graph graph = models::build_graph(models::find_architecture("yolo26n"), {.classes = 2});
   check_ten_seeds(graph, boxes(), briefly_trained(graph, boxes()));
+}
+
+// With one cell for each object, some of these losses jump, so the check falls back on images without targets.
+TEST_F(NoFalseFailure, ForEachOtherTask) {
+  for (const char* head : kTinyTaskHeads) {
+    const models::Graph graph = models::build_graph({head, tiny_model_with(head, true)}, {.classes = 3});
+    check_ten_seeds(graph, data::load_dataset({.data = "shapes", .val = false, .task = graph.head.task}).train);
+  }
+}
+
+TEST(OpCheck, ASemanticMapOfManyClassesDoesNotUnderflowInFp16) {
+  const models::Graph graph = models::build_graph(
+      {"wide",
+       "{nc: 80, backbone: [[-1, 1, Conv, [8, 8, 8, 0]]], head: [[[0], 1, Segment26, [nc, 8, 8]]], reg_max: 1}"});
+  const std::unique_ptr<Backend> backend = kernels::open_cpu_backend(1);
+  const OpCheck found = check_ops(*backend, models::ParameterLayout(graph, backend->image_channels()),
+                                  {{1, 640, 640, 3}, models::Mode::training, DType::f16});
+  EXPECT_TRUE(found.passed()) << found.failure();
 }
 
 TEST_F(NoFalseFailure, ForThePretrainedYolov5n) {
