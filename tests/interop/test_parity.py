@@ -6,7 +6,12 @@ import cv2
 import numpy as np
 import pytest
 import torch
-from parity import GAINS, expect_the_same_parameters, expect_the_same_step, settle_fresh_model
+from parity import (
+    GAINS,
+    expect_the_same_parameters,
+    expect_the_same_step,
+    settle_fresh_model,
+)
 from safetensors.numpy import save_file
 from trained import FAMILIES, write_dataset
 from ultralytics.nn.modules import C2

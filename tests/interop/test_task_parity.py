@@ -7,7 +7,12 @@ import numpy as np
 import pytest
 import torch
 import yaml
-from parity import GAINS, expect_the_same_parameters, expect_the_same_step, settle_fresh_model
+from parity import (
+    GAINS,
+    expect_the_same_parameters,
+    expect_the_same_step,
+    settle_fresh_model,
+)
 from safetensors.numpy import save_file
 from ultralytics.nn.tasks import OBBModel, PoseModel, SegmentationModel
 from ultralytics.utils import ASSETS

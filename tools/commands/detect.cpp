@@ -107,12 +107,14 @@ Output detect(const options::OptionValues& values, const PrintOutput& print) {
   const int workers = input.is_tiled() ? std::min(options::read_workers(values), 1) : options::read_workers(values);
   // Plain boxes are mapped back as in YOLOv5, and the results of other tasks as in Ultralytics 8.4.190.
   const bool by_axis = graph.head.task.kind != TaskKind::detect;
-  const inference::DetectOptions pipeline{.input = input,
-                                          .stride = values.flag("rect") ? graph.max_stride() : 0,
-                                          .batch_size = checked.images_at_once(input, batch_size),
-                                          .workers = workers,
-                                          .keep_pixels = save.needs_pixels(),
-                                          .video_stride = video_stride, .resizing = by_axis ? data::Resizing::deployment_by_axis : data::Resizing::deployment};
+  const inference::DetectOptions pipeline{
+      .input = input,
+      .stride = values.flag("rect") ? graph.max_stride() : 0,
+      .batch_size = checked.images_at_once(input, batch_size),
+      .workers = workers,
+      .keep_pixels = save.needs_pixels(),
+      .video_stride = video_stride,
+      .resizing = by_axis ? data::Resizing::deployment_by_axis : data::Resizing::deployment};
   const inference::PredictorOptions predicting = read_predictor_options(values, checked.model(), input);
 
   const DType precision =

@@ -79,7 +79,8 @@ class Pipeline {
       if (options_.keep_pixels) loaded.image = std::move(image);
     } else {
       if (options_.keep_pixels) loaded.image = image;
-      loaded.input = data::letterbox(std::move(image), data::size_of(options_.input), options_.stride, options_.resizing);
+      loaded.input =
+          data::letterbox(std::move(image), data::size_of(options_.input), options_.stride, options_.resizing);
     }
     return loaded;
   }

@@ -2,8 +2,8 @@
 
 #include <functional>
 
-#include "data/images/letterbox.h"
 #include "common/input_spec.h"
+#include "data/images/letterbox.h"
 #include "trainer/inference/predictor.h"
 #include "trainer/inference/result_folder.h"
 

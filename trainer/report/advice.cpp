@@ -32,10 +32,9 @@ std::string on_untrained_classes(const run::RunState& state, const LabelStatisti
 std::string on_tiny_boxes(const run::RunState& state, const LabelStatistics& labels) {
   if (labels.sizes.front() <= labels.train.boxes / 5) return "";
   const std::string_view tiles = state.identity.input.is_tiled() ? "a smaller --tile, or " : "a --tile, or ";
-  return fmt::format(
-      "{:.0f}% of the training boxes have a side under 4 pixels at {} pixels. Try {}a larger --imgsz.",
-      100.0 * labels.sizes.front() / labels.train.boxes, step::size_text(state.identity.input),
-      tasks::task_for(TaskSpec{state.policy().task}).merge != nullptr ? tiles : "");
+  return fmt::format("{:.0f}% of the training boxes have a side under 4 pixels at {} pixels. Try {}a larger --imgsz.",
+                     100.0 * labels.sizes.front() / labels.train.boxes, step::size_text(state.identity.input),
+                     tasks::task_for(TaskSpec{state.policy().task}).merge != nullptr ? tiles : "");
 }
 
 std::string on_low_scores(const run::RunState& state, const options::TrainOptions& options,

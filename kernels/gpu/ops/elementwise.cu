@@ -148,9 +148,12 @@ size_t bias_workspace_bytes(const Stream& stream, const ConvSpec& spec) {
 void apply_bias(Stream& stream, const ConvSpec& spec, const ConvOperands& operands) {
   if (!spec.bias || spec.pass == ConvPass::input_gradient) return;
   const Tensor output = Tensor::packed(operands.output, spec.dtype, spec.output());
-  if (spec.pass == ConvPass::forward) return enqueue(stream, op::AddBias{output, operands.bias});
-  add_channel_sums(stream, pixel_grid(stream, output, kReduceBlocks), output, static_cast<float*>(operands.workspace),
-                   operands.bias);
+  if (spec.pass == ConvPass::forward) {
+    enqueue(stream, op::AddBias{output, operands.bias});
+  } else {
+    add_channel_sums(stream, pixel_grid(stream, output, kReduceBlocks), output, static_cast<float*>(operands.workspace),
+                     operands.bias);
+  }
 }
 
 void add_strips(Stream& stream, const float* partials, int strips, int count, float* sums) {

@@ -32,10 +32,8 @@ TEST_P(SimulatedTask, TrainsInFp16UnderTheSelfCheckAndReplaysGraphsAsTheCpuDoes)
   train("cpu", flags);
   ASSERT_TRUE(train_on(faulty(""), flags + Words{"--amp", "fp16", "--amp-strict"}).ended(0));
   EXPECT_LT(worst_difference("exp", "cpu", "train/"), 0.02);
-  ASSERT_TRUE(
-      train_on(faulty(""), flags + Words{"--amp", "fp16", "--no-self-check", "--no-cuda-graph", "--name", "launched"})
-          .ended(0));
-  EXPECT_LT(worst_difference("exp", "launched", "train/"), 1e-4);
+  ASSERT_TRUE(train_on(faulty(""), flags + Words{"--amp", "fp16", "--no-cuda-graph", "--name", "launched"}).ended(0));
+  expect_same_bits("exp", "launched");
 }
 
 TEST_F(SimulatedFamily, ACardThatGetsAttentionWrongIsNotTrusted) {
