@@ -23,6 +23,8 @@ class Augmented : public Training {
     auto hyp = identity.at("hyp").get<std::string>();
     identity["hyp"] = hyp.replace(hyp.find(old_line), old_line.size(), line);
     identity["image_size"] = 64;
+    identity["anchor_free"] = identity.at("policy") != "yolov5";
+    identity.erase("policy");
     identity.erase("uses_polygons");
     file.metadata["state"] = state.dump();
     file.metadata["yolamp_format_version"] = "3";

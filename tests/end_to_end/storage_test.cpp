@@ -85,9 +85,12 @@ TEST_F(Storage, EachRankScansItsOwnShareOfTheFiles) {
   const Outcome outcome = run(under_rank_variables(3, 2, opened.words()) + Words{"train"} + tiny_run());
   EXPECT_TRUE(outcome.ended(3, {"004.txt:1: class 7"}));
   for (const int image : {0, 1, 2, 3, 5, 6, 7, 8}) {
-    for (const char* extension : {"bmp", "txt"})
-      EXPECT_EQ(static_cast<bool>(contains(outcome.err, {fmt::format("/00{}.{}\n", image, extension)})), image % 3 == 2)
+    for (const std::string_view extension : {"bmp", "txt"}) {
+      const bool tells_the_format = image == 0 && extension == "txt";  // YOLO's labels from DOTA's
+      EXPECT_EQ(static_cast<bool>(contains(outcome.err, {fmt::format("/00{}.{}\n", image, extension)})),
+                image % 3 == 2 || tells_the_format)
           << image;
+    }
   }
 }
 
