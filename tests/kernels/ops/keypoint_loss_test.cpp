@@ -133,13 +133,12 @@ class KeypointLossTest : public OpTest {
     }
     for (int i = 0; i < std::ssize(problem.flow); ++i) {
       const Shape shape{1, 1, 1, static_cast<int>(problem.flow[i].size())};
-      const auto packed_floats = [&](const Floats& values) {
-        return GuardedTensor(device, DType::f32, shape, values, kPacked);
-      };
-      float* gradient = grad_flow.emplace_back(packed_floats(Floats(shape.c, call.earlier))).floats();
+      float* values = inputs.emplace_back(device, DType::f32, shape, problem.flow[i], kPacked).floats();
+      float* gradient =
+          grad_flow.emplace_back(device, DType::f32, shape, Floats(shape.c, call.earlier), kPacked).floats();
       Flow::Layer& layer = op.flow.layers[i / 6][i / 2 % 3];
-      (i % 2 == 0 ? layer.weight : layer.bias) = {inputs.emplace_back(packed_floats(problem.flow[i])).floats(),
-                                                  i == call.frozen ? nullptr : gradient};
+      FlowParameter& parameter = i % 2 == 0 ? layer.weight : layer.bias;
+      parameter = {values, i == call.frozen ? nullptr : gradient};
     }
 
     const AnchorFreeGrid grid = grid_of(op.operands.head);
