@@ -1,5 +1,4 @@
 #include <fmt/format.h>
-#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "data/rotated_box.h"
@@ -11,15 +10,11 @@
 namespace yolamp::tasks {
 namespace {
 
-// In validation the two axes' scales differ a little, so each side is scaled along its own direction.
+// The two axes' scales differ only by rounding. As in Ultralytics, the width takes the one and the height the other,
+// whatever the angle is.
 RotatedBox rotated_in_image(const RotatedBox& box, const data::Placement& placement) {
-  const float cos = std::cos(box.angle);
-  const float sin = std::sin(box.angle);
-  const float x = 1 / placement.scale_x;
-  const float y = 1 / placement.scale_y;
-  return {point_in_image(box.centre, placement), box.width * std::hypot(cos * x, sin * y),
-          box.height * std::hypot(sin * x, cos * y),
-          box.angle + std::atan2(cos * sin * (y - x), cos * cos * x + sin * sin * y)};
+  return {point_in_image(box.centre, placement), box.width / placement.scale_x, box.height / placement.scale_y,
+          box.angle};
 }
 
 std::vector<Detection> find_oriented_boxes(ImageOutputs outputs, int classes, const NmsOptions& options,
